@@ -1,0 +1,1 @@
+"""Trained weights on disk, and the networks that they describe."""

@@ -1,0 +1,17 @@
+"""How CPU kernels are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk.
+
+    Kernels release the GIL and start no threads. numba's own `parallel=True` aborts the process
+    under its default fallback layer when two threads enter at once, as pgmpy's `predict` does.
+    """
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)

@@ -1,0 +1,1 @@
+"""Generated models, and exact answers to train on."""

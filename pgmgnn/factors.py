@@ -1,0 +1,98 @@
+"""A model as flat arrays, with no names: what all numeric code works on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+def starts(sizes: ArrayLike) -> Ints:
+    """Where each of several runs begins when they lie end to end, and then their total length."""
+    return np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
+
+
+def owners(start: Ints) -> Ints:
+    """For each position, the run that it lies in."""
+    return np.repeat(np.arange(len(start) - 1), np.diff(start))
+
+
+def ranges(first: Ints, sizes: Ints) -> Ints:
+    """`arange(first[i], first[i] + sizes[i])` for each i, end to end."""
+    start = starts(sizes)
+    return np.repeat(first - start[:-1], sizes) + np.arange(start[-1])
+
+
+def grouped(keys: Ints, num_keys: int) -> tuple[Ints, Ints]:
+    """`(start, members)`: key k stands at the positions `members[start[k]:start[k + 1]]`."""
+    return starts(np.bincount(keys, minlength=num_keys)), np.argsort(keys, kind="stable")
+
+
+class Factors(NamedTuple):
+    """log p(x) + log Z = constant + sum_v unary[v, x_v] + sum_f log_table[f, x_f].
+
+    The vocabulary of the package: a *state* is a (variable, value) pair, an *edge* is a (factor,
+    variable) pair and an *entry* is one cell of a factor's table. In a table, the last variable of
+    the scope varies fastest. Zeros are -inf. Nothing writes to these arrays.
+    """
+
+    state_start: Ints  # (variables + 1,)
+    unary: Floats  # (states,)
+    edge_start: Ints  # (factors + 1,)
+    edge_variable: Ints  # (edges,)
+    entry_start: Ints  # (factors + 1,)
+    log_table: Floats  # (entries,)
+    constant: float = 0.0
+
+    @property
+    def num_variables(self) -> int:
+        return len(self.state_start) - 1
+
+    @property
+    def num_factors(self) -> int:
+        return len(self.edge_start) - 1
+
+    @property
+    def cardinalities(self) -> Ints:
+        return np.diff(self.state_start)
+
+    @property
+    def arities(self) -> Ints:
+        return np.diff(self.edge_start)
+
+    def edge_strides(self) -> Ints:
+        """How many entries apart two consecutive states of each edge's variable lie."""
+        sizes = self.cardinalities[self.edge_variable]
+        strides = np.ones_like(sizes)
+        arities, last = self.arities, self.edge_start[1:] - 1
+        for back in range(1, arities.max(initial=0)):
+            edges = last[arities > back] - back
+            strides[edges] = strides[edges + 1] * sizes[edges + 1]
+        return strides
+
+    def tables(self) -> Iterator[tuple[Ints, Floats]]:
+        """Each factor's scope, and its log table with one axis per variable."""
+        cardinalities = self.cardinalities
+        for factor in range(self.num_factors):
+            scope = self.edge_variable[self.edge_start[factor] : self.edge_start[factor + 1]]
+            table = self.log_table[self.entry_start[factor] : self.entry_start[factor + 1]]
+            yield scope, table.reshape(cardinalities[scope])
+
+    def log_score(self, values: Ints) -> float:
+        """The unnormalised log probability of one value per variable."""
+        entries = self.entry_start[:-1].copy()
+        np.add.at(
+            entries, owners(self.edge_start), values[self.edge_variable] * self.edge_strides()
+        )
+        unary = self.unary[self.state_start[:-1] + values]
+        return float(self.constant + unary.sum() + self.log_table[entries].sum())
+
+
+class Beliefs(NamedTuple):
+    """Probabilities, laid out like `Factors.unary` and `Factors.log_table`."""
+
+    states: Floats
+    entries: Floats

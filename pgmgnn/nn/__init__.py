@@ -1,0 +1,1 @@
+"""Neural networks, one per file. Each is a solver."""

@@ -1,0 +1,1 @@
+"""Objectives, the training loop, and the recipe of each shipped checkpoint."""
