@@ -11,6 +11,7 @@ from pgmgnn.domain import suggest
 # listing the recipes should not load torch.
 RECIPES = {
     "general": "pgmgnn.training.general:train_general",
+    "general-map": "pgmgnn.training.general_map:train_general_map",
 }
 
 
