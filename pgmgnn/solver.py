@@ -5,11 +5,15 @@ is at least one variable, each has two or more states and finite unaries, each f
 more variables, and each state has a non-zero entry in each of its factors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
+from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.factors import Factors, Floats, Ints
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -40,3 +44,15 @@ class ModeSolver(Protocol):
 
         Raises `ImpossibleEvidenceError` where Z proves to be 0.
         """
+
+
+def each_possible(solve: Callable[[Item], Result], batch: Sequence[Item]) -> list[Result | None]:
+    """`solve` on each member of the batch, with None for those that prove impossible."""
+
+    def attempt(item: Item) -> Result | None:
+        try:
+            return solve(item)
+        except ImpossibleEvidenceError:
+            return None
+
+    return [attempt(item) for item in batch]

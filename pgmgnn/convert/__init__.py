@@ -1,0 +1,1 @@
+"""Between pgmpy's models and `FactorModel`."""

@@ -1,0 +1,27 @@
+"""Random models of many kinds, small enough to solve exactly.
+
+What the general networks can do on real models is decided here. Several families imitate, by
+their structure and the strength of their tables, those of the UAI 2014 competition.
+"""
+
+from collections.abc import Callable
+
+from numpy.random import Generator
+
+from pgmgnn.datasets.families import constraints, directed, fields, pedigrees
+from pgmgnn.model import FactorModel
+
+FAMILIES: dict[str, Callable[[Generator], FactorModel]] = {
+    "grid": fields.grid,
+    "sparse": fields.sparse,
+    "dense": fields.dense,
+    "segmentation": fields.segmentation,
+    "many-states": fields.many_states,
+    "higher-order": fields.higher_order,
+    "constraints": constraints.binary_constraints,
+    "clauses": constraints.clauses,
+    "parity": constraints.parity_code,
+    "diagnosis": directed.diagnosis,
+    "bayesian": directed.bayesian,
+    "linkage": pedigrees.linkage,
+}

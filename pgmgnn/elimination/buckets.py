@@ -1,0 +1,113 @@
+"""The plan of an elimination: which tables meet in which bucket. It holds no values.
+
+Tables are numbered: first the model's factors, then one output per bucket. A bucket adds up its
+inputs and sums (or maximises) its variable out. Buckets past the end of the order have no
+variable: they only merge what is left, each table into one whose scope holds its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmgnn.compiled import kernel
+from pgmgnn.factors import Factors, Ints, grouped, owners, starts
+
+NO_VARIABLE = -1
+
+
+class Buckets(NamedTuple):
+    variable: Ints  # (buckets,)
+    input_start: Ints  # (buckets + 1,)
+    inputs: Ints  # tables
+    scope_start: Ints  # (tables + 1,)
+    scopes: Ints  # variables
+    entry_start: Ints  # (tables + 1,)
+
+
+def plan_buckets(factors: Factors, order: Ints) -> Buckets:
+    """`order` may leave variables out. The factors must be pruned."""
+    position = len(order) + np.arange(factors.num_variables)
+    position[order] = np.arange(len(order))
+    scope_start, scopes, bucket = _trace(factors, order, position)
+
+    left = np.flatnonzero(bucket < 0)
+    edges = np.flatnonzero((bucket < 0)[owners(scope_start)])
+    holder_start, members = grouped(scopes[edges], factors.num_variables)
+    holders = owners(scope_start)[edges[members]]
+    arities = np.diff(scope_start)
+    widest_first = left[np.argsort(-arities[left], kind="stable")]
+    host = _find_hosts(scope_start, scopes, widest_first, holder_start, holders)
+    hosts = left[host[left] == left]
+    bucket[left] = len(order) + np.searchsorted(hosts, host[left])
+
+    is_host = np.zeros(len(bucket), bool)
+    is_host[hosts] = True
+    scopes = np.concatenate([scopes, scopes[is_host[owners(scope_start)]]])
+    scope_start = starts(np.concatenate([arities, arities[hosts]]))
+    sizes = np.ones(len(scope_start) - 1, np.int64)
+    np.multiply.at(sizes, owners(scope_start), factors.cardinalities[scopes])
+    variable = np.concatenate([order, np.full(len(hosts), NO_VARIABLE)])
+    return Buckets(variable, *grouped(bucket, len(variable)), scope_start, scopes, starts(sizes))
+
+
+@kernel
+def _trace(factors: Factors, order: Ints, position: Ints) -> tuple[Ints, Ints, Ints]:
+    """The scope of every table, and the bucket that takes it in (-1 for none)."""
+    num_factors = len(factors.edge_start) - 1
+    scope_start, scopes = list(factors.edge_start), list(factors.edge_variable)
+    bucket = np.full(num_factors + len(order), -1)
+    # Each bucket's inputs, as a linked list.
+    last_input, previous_input = np.full(len(order), -1), np.full(len(bucket), -1)
+    seen_in = np.full(len(position), -1)
+    for table in range(len(bucket)):
+        if table >= num_factors:
+            step = table - num_factors
+            seen_in[order[step]] = step
+            source = last_input[step]
+            while source >= 0:
+                for edge in range(scope_start[source], scope_start[source + 1]):
+                    variable = scopes[edge]
+                    if seen_in[variable] != step:
+                        seen_in[variable] = step
+                        # The next variable to go varies fastest, so its bucket reads in order.
+                        slot = len(scopes)
+                        scopes.append(variable)
+                        while slot > scope_start[-1] and (
+                            position[scopes[slot - 1]] < position[variable]
+                        ):
+                            scopes[slot] = scopes[slot - 1]
+                            slot -= 1
+                        scopes[slot] = variable
+                source = previous_input[source]
+            scope_start.append(len(scopes))
+        first = len(order)
+        for edge in range(scope_start[table], scope_start[table + 1]):
+            first = min(first, position[scopes[edge]])
+        if first < len(order):
+            bucket[table] = first
+            previous_input[table], last_input[first] = last_input[first], table
+    return np.array(scope_start), np.array(scopes), bucket
+
+
+@kernel
+def _find_hosts(
+    scope_start: Ints, scopes: Ints, widest_first: Ints, holder_start: Ints, holders: Ints
+) -> Ints:
+    """For each table, the one that it merges into. Tables of under two variables stay apart."""
+    host = np.full(len(scope_start) - 1, -1)
+    for table in widest_first:
+        scope = scopes[scope_start[table] : scope_start[table + 1]]
+        chosen = table
+        if len(scope) > 1:
+            rarest = scope[np.argmin(holder_start[scope + 1] - holder_start[scope])]
+            for other in holders[holder_start[rarest] : holder_start[rarest + 1]]:
+                if host[other] == other:
+                    shared = 0
+                    for edge in range(scope_start[other], scope_start[other + 1]):
+                        for variable in scope:
+                            shared += variable == scopes[edge]
+                    if shared == len(scope):
+                        chosen = other
+                        break
+        host[table] = chosen
+    return host

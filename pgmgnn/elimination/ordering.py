@@ -1,0 +1,187 @@
+"""Choosing which variables to eliminate, and in what order, on the graph of neighbours."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmgnn.compiled import kernel
+from pgmgnn.factors import Factors, Floats, Ints
+
+# Two neighbours of many states each make a table that costs more than passing messages would.
+_MAX_SERIES_WORK = 2**22
+# No table over this many variables fits in any memory.
+_MAX_DEGREE = 48
+
+
+class _Graph(NamedTuple):
+    """Neighbours as linked lists. Eliminated variables drop out lazily, so that hubs stay cheap."""
+
+    degree: Ints  # -1 once eliminated
+    head: Ints
+    next_link: list[int]
+    link_target: list[int]
+    pairs: dict[int, bool]  # a set, which numba cannot keep in a tuple
+
+
+@kernel
+def _pair(graph: _Graph, a: int, b: int) -> int:
+    return min(a, b) * len(graph.degree) + max(a, b)
+
+
+@kernel
+def _join(graph: _Graph, a: int, b: int) -> bool:
+    """Make a and b neighbours, and say whether that is new."""
+    if _pair(graph, a, b) in graph.pairs:
+        return False
+    graph.pairs[_pair(graph, a, b)] = True
+    for source, target in ((a, b), (b, a)):
+        graph.next_link.append(graph.head[source])
+        graph.link_target.append(target)
+        graph.head[source] = len(graph.link_target) - 1
+        graph.degree[source] += 1
+    return True
+
+
+@kernel
+def _build(factors: Factors) -> _Graph:
+    size = len(factors.state_start) - 1
+    # Link 0 ends every list.
+    graph = _Graph(np.zeros(size, np.int64), np.zeros(size, np.int64), [0], [0], {-1: True})
+    for factor in range(len(factors.edge_start) - 1):
+        for a in range(factors.edge_start[factor], factors.edge_start[factor + 1]):
+            for b in range(factors.edge_start[factor], a):
+                _join(graph, factors.edge_variable[a], factors.edge_variable[b])
+    return graph
+
+
+@kernel
+def _neighbours(graph: _Graph, variable: int) -> Ints:
+    found = np.empty(graph.degree[variable], np.int64)
+    link, previous = graph.head[variable], 0
+    for index in range(len(found)):
+        while graph.degree[graph.link_target[link]] < 0:
+            link = graph.next_link[link]
+        if previous:
+            graph.next_link[previous] = link
+        else:
+            graph.head[variable] = link
+        found[index] = graph.link_target[link]
+        link, previous = graph.next_link[link], link
+    return found
+
+
+@kernel
+def _detach(graph: _Graph, variable: int, neighbours: Ints) -> None:
+    graph.degree[variable] = -1
+    for neighbour in neighbours:
+        graph.degree[neighbour] -= 1
+
+
+@kernel
+def _table_size(cardinalities: Ints, variables: Ints) -> float:
+    size = 1.0
+    for variable in variables:
+        size *= cardinalities[variable]
+    return size
+
+
+@kernel
+def fringe_order(factors: Factors, factor_start: Ints, variable_factors: Ints) -> Ints:
+    """Leaves, and variables with two neighbours, for as long as there are any.
+
+    A leaf is a variable whose neighbours all lie in one of its factors, so a tree of factors of
+    any arity goes entirely.
+    """
+    graph = _build(factors)
+    cardinalities = factors.state_start[1:] - factors.state_start[:-1]
+    live_arity = factors.edge_start[1:] - factors.edge_start[:-1]
+    max_arity = live_arity.max() if len(live_arity) else 0
+    order = [0][:0]
+    # Leaves go first: they add no table, and a tree then needs nothing else.
+    leaves, others = list(range(len(cardinalities))), [0][:0]
+    while leaves or others:
+        as_leaf = len(leaves) > 0
+        variable = leaves.pop() if as_leaf else others.pop()
+        degree = graph.degree[variable]
+        if degree < 0 or degree > max(2, max_arity - 1):
+            continue
+        own = variable_factors[factor_start[variable] : factor_start[variable + 1]]
+        neighbours = _neighbours(graph, variable)
+        is_leaf = degree < 2
+        for factor in own:
+            is_leaf |= live_arity[factor] == degree + 1
+        if not is_leaf:
+            work = cardinalities[variable] * _table_size(cardinalities, neighbours)
+            if degree > 2 or work > _MAX_SERIES_WORK:
+                continue
+            if as_leaf:
+                others.append(variable)
+                continue
+            _join(graph, neighbours[0], neighbours[1])
+        order.append(variable)
+        _detach(graph, variable, neighbours)
+        for factor in own:
+            live_arity[factor] -= 1
+        for neighbour in neighbours:
+            leaves.append(neighbour)
+    return np.array(order)
+
+
+@kernel
+def _fill(graph: _Graph, variable: int, weights: Floats) -> float:
+    """The weight of the links that eliminating this variable would add."""
+    if graph.degree[variable] > _MAX_DEGREE:
+        return np.inf
+    neighbours = _neighbours(graph, variable)
+    total = 0.0
+    for index, a in enumerate(neighbours):
+        for b in neighbours[:index]:
+            if _pair(graph, a, b) not in graph.pairs:
+                total += weights[a] * weights[b]
+    return total
+
+
+@kernel
+def greedy_order(
+    factors: Factors, weights: Floats, rank: Floats, fill_scale: Floats, max_entries: float
+) -> tuple[Ints, float]:
+    """Eliminate by least `fill * fill_scale + rank`: min-fill, or a given order at scale 0.
+
+    Returns the order and the entries of all its cliques. It stops short once those pass
+    `max_entries`, and the count is then a lower bound.
+    """
+    graph = _build(factors)
+    cardinalities = factors.state_start[1:] - factors.state_start[:-1]
+    size = len(cardinalities)
+    uses_fill = fill_scale.any()
+    fill = np.array([_fill(graph, v, weights) if uses_fill else 0.0 for v in range(size)])
+    heap = [(fill[v] * fill_scale[v] + rank[v], v) for v in range(size)]
+    heapq.heapify(heap)
+    order, entries = [0][:0], 0.0
+    while heap:
+        priority, variable = heapq.heappop(heap)
+        stale = priority != fill[variable] * fill_scale[variable] + rank[variable]
+        if stale or graph.degree[variable] < 0:
+            continue
+        neighbours = _neighbours(graph, variable)
+        entries += cardinalities[variable] * _table_size(cardinalities, neighbours)
+        if entries > max_entries:
+            break
+        order.append(variable)
+        _detach(graph, variable, neighbours)
+        touched = set(neighbours)
+        for index, a in enumerate(neighbours):
+            for b in neighbours[:index]:
+                if _join(graph, a, b) and uses_fill:
+                    few, many = (a, b) if graph.degree[a] < graph.degree[b] else (b, a)
+                    for common in _neighbours(graph, few):
+                        if _pair(graph, common, many) in graph.pairs:
+                            fill[common] -= weights[a] * weights[b]
+                            touched.add(common)
+        if uses_fill:
+            for neighbour in neighbours:
+                fill[neighbour] = _fill(graph, neighbour, weights)
+            for other in touched:
+                heapq.heappush(heap, (fill[other] * fill_scale[other] + rank[other], other))
+    return np.array(order), entries

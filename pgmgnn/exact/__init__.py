@@ -1,0 +1,1 @@
+"""Exact inference by bucket elimination. It shares nothing with message passing."""
