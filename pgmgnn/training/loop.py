@@ -25,14 +25,19 @@ except ModuleNotFoundError as error:
     ) from error
 
 
+def adam(parameters: Iterator[torch.nn.Parameter], learning_rate: float) -> torch.optim.Optimizer:
+    return torch.optim.Adam(parameters, learning_rate, fused=True)
+
+
 @dataclass(frozen=True)
 class Schedule:
-    """Adam, with a short warm-up and a cosine decay over the steps or the time limit."""
+    """An optimizer, with a short warm-up and a cosine decay over the steps or the time limit."""
 
     steps: int
     learning_rate: float
     validations: int = 10
     time_limit: float | None = None  # seconds
+    optimizer: Callable[[Iterator[torch.nn.Parameter], float], torch.optim.Optimizer] = adam
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class _Run(lightning.LightningModule):
         return map(self.objective.batch, itertools.count(self.first_step))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), self.schedule.learning_rate, fused=True)
+        return self.schedule.optimizer(self.parameters(), self.schedule.learning_rate)
 
     def on_train_start(self) -> None:
         if self.global_step == 0:
