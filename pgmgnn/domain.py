@@ -1,7 +1,8 @@
 """The names of variables and states, and their positions."""
 
 import difflib
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from pgmgnn.factors import Ints
@@ -45,6 +46,23 @@ class Domain:
         if not isinstance(variable, Hashable) or variable not in self:
             raise ValueError(f"unknown variable {variable!r}; {suggest(variable, self.variables)}")
         return self._positions[variable]
+
+    def positions(self, variables: Iterable[Hashable]) -> list[int]:
+        if isinstance(variables, str) or not isinstance(variables, Iterable):
+            raise TypeError(f"variables must be a list of names, such as [{variables!r}]")
+        positions = [self.position(variable) for variable in variables]
+        for position, count in Counter(positions).most_common(1):
+            if count > 1:
+                raise ValueError(f"variable {self.variables[position]!r} is named twice")
+        return positions
+
+    def state_pairs(self) -> list[tuple[Hashable, Hashable]]:
+        """Every (variable, state), in the order of a flat vector of states."""
+        return [
+            (variable, state)
+            for position, variable in enumerate(self.variables)
+            for state in self.states(position)
+        ]
 
     def value(self, position: int, state: Hashable) -> int:
         """The index of the state with this name. A name is never taken for an index."""

@@ -8,9 +8,7 @@ class InvalidModelError(ValueError):
 class ImpossibleEvidenceError(ValueError):
     """No state that agrees with the evidence has positive probability."""
 
-    def __init__(
-        self, message: str = "the evidence has probability zero under this model"
-    ) -> None:
+    def __init__(self, message: str = "the evidence has probability zero under this model") -> None:
         super().__init__(message)
 
 

@@ -1,13 +1,17 @@
 """A model as flat arrays, with no names: what all numeric code works on."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 
 def starts(sizes: ArrayLike) -> Ints:
@@ -63,6 +67,9 @@ class Factors(NamedTuple):
     def arities(self) -> Ints:
         return np.diff(self.edge_start)
 
+    def has_zero(self) -> Flags:
+        return np.isneginf(np.minimum.reduceat(self.log_table, self.entry_start[:-1]))
+
     def edge_strides(self) -> Ints:
         """How many entries apart two consecutive states of each edge's variable lie."""
         sizes = self.cardinalities[self.edge_variable]
@@ -73,6 +80,25 @@ class Factors(NamedTuple):
             strides[edges] = strides[edges + 1] * sizes[edges + 1]
         return strides
 
+    def slot_states(self) -> Ints:
+        """For each (edge, state) pair, in the order of the edges, the state."""
+        return self.states_of(self.edge_variable)
+
+    def neighbours(self) -> "csr_array":
+        """Which variables share a factor, as a sparse matrix."""
+        from scipy.sparse import csr_array
+
+        shares = np.ones(len(self.edge_variable), bool)
+        shape = (self.num_factors, self.num_variables)
+        incidence = csr_array((shares, self.edge_variable, self.edge_start), shape=shape)
+        return (incidence.T @ incidence).tocsr()
+
+    def parts(self) -> Ints:
+        """The number of each variable's connected component."""
+        from scipy.sparse.csgraph import connected_components
+
+        return connected_components(self.neighbours(), directed=False)[1].astype(np.int64)
+
     def tables(self) -> Iterator[tuple[Ints, Floats]]:
         """Each factor's scope, and its log table with one axis per variable."""
         cardinalities = self.cardinalities
@@ -81,14 +107,41 @@ class Factors(NamedTuple):
             table = self.log_table[self.entry_start[factor] : self.entry_start[factor + 1]]
             yield scope, table.reshape(cardinalities[scope])
 
-    def log_score(self, values: Ints) -> float:
-        """The unnormalised log probability of one value per variable."""
+    def selected_entries(self, values: Ints) -> Ints:
+        """Each factor's entry, for one value per variable."""
         entries = self.entry_start[:-1].copy()
-        np.add.at(
-            entries, owners(self.edge_start), values[self.edge_variable] * self.edge_strides()
+        steps = values[self.edge_variable] * self.edge_strides()
+        np.add.at(entries, owners(self.edge_start), steps)
+        return entries
+
+    def log_score(self, values: Ints) -> float:
+        unary = self.unary[self.state_start[:-1] + values].sum()
+        return float(self.constant + unary + self.log_table[self.selected_entries(values)].sum())
+
+    def observing(self, variables: Ints, values: Ints) -> "Factors":
+        """The same model with every other state of these variables at zero."""
+        unary, observed = self.unary.copy(), self.state_start[variables] + values
+        unary[self.states_of(variables)] = -np.inf
+        unary[observed] = self.unary[observed]
+        return self._replace(unary=unary)
+
+    def states_of(self, variables: Ints) -> Ints:
+        first = self.state_start[variables]
+        return ranges(first, self.state_start[variables + 1] - first)
+
+    def subset(self, variables: Ints, factors: Ints) -> "Factors":
+        """These variables, in rising order, and these factors over them, with no constant."""
+        first_edge, first_entry = self.edge_start[factors], self.entry_start[factors]
+        arities = self.edge_start[factors + 1] - first_edge
+        sizes = self.entry_start[factors + 1] - first_entry
+        return Factors(
+            starts(self.state_start[variables + 1] - self.state_start[variables]),
+            self.unary[self.states_of(variables)],
+            starts(arities),
+            np.searchsorted(variables, self.edge_variable[ranges(first_edge, arities)]),
+            starts(sizes),
+            self.log_table[ranges(first_entry, sizes)],
         )
-        unary = self.unary[self.state_start[:-1] + values]
-        return float(self.constant + unary.sum() + self.log_table[entries].sum())
 
 
 class Beliefs(NamedTuple):

@@ -134,7 +134,9 @@ def check_structure(cardinalities: Ints, edge_start: Ints, edge_variable: Ints) 
         variable = cardinalities.argmin()
         raise InvalidModelError(f"variable {variable} has {cardinalities[variable]} states")
     if (total := cardinalities.sum(dtype=float)) > MAX_STATES:
-        raise TooLargeError(f"the model has {total:,.0f} states in all; the limit is {MAX_STATES:,}")
+        raise TooLargeError(
+            f"the model has {total:,.0f} states in all; the limit is {MAX_STATES:,}"
+        )
     arities = np.diff(edge_start)
     if arities.max(initial=0) > MAX_ARITY:
         raise TooLargeError(

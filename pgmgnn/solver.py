@@ -22,6 +22,7 @@ class MarginalEstimate:
     log_z: float | None = None
     exact: bool = False
     converged: bool = True
+    method: str | None = None  # set by a solver that chooses among others
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class ModeEstimate:
     values: Ints  # (variables,)
     upper_bound: float | None = None
     exact: bool = False
+    converged: bool = True
+    method: str | None = None  # set by a solver that chooses among others
 
 
 @runtime_checkable

@@ -59,7 +59,9 @@ class Checkpoint:
 
     def __repr__(self) -> str:
         size = sum(weight.size for weight in self.weights.values())
-        return f"Checkpoint({self.architecture}, {size:,} weights, recipe {self.recipe.get('name')})"
+        return (
+            f"Checkpoint({self.architecture}, {size:,} weights, recipe {self.recipe.get('name')})"
+        )
 
 
 def as_checkpoint(source: Checkpoint | PathLike) -> Checkpoint:

@@ -7,7 +7,7 @@ import numpy as np
 from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets
 from pgmgnn.elimination.passes import backtrack, pass_down, pass_up
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.factors import Beliefs, Factors, Floats, Ints, owners, starts
+from pgmgnn.factors import Beliefs, Factors, Flags, Floats, Ints, owners, starts
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Elimination:
     factors: Factors
     buckets: Buckets
     values: Floats
-    kept: np.ndarray  # (variables,) of bool
+    kept: Flags  # (variables,)
 
     def expand(self, beliefs: Beliefs, with_factors: bool = True) -> Beliefs:
         """Marginals of the original, from those of what is left. This overwrites `values`."""

@@ -185,3 +185,36 @@ def greedy_order(
             for other in touched:
                 heapq.heappush(heap, (fill[other] * fill_scale[other] + rank[other], other))
     return np.array(order), entries
+
+
+@kernel
+def narrow_order(factors: Factors, noise: Floats, max_clique: float) -> Ints:
+    """An order for most of the variables with no clique over `max_clique`, once the rest are fixed.
+
+    The variable with the fewest neighbours goes next. While its clique is too large, the neighbour
+    with the most `noise` is fixed, so that other noise gives another block.
+    """
+    graph = _build(factors)
+    cardinalities = factors.state_start[1:] - factors.state_start[:-1]
+    heap = [(graph.degree[v] + noise[v], v) for v in range(len(noise))]
+    heapq.heapify(heap)
+    order = [0][:0]
+    while heap:
+        priority, variable = heapq.heappop(heap)
+        if priority != graph.degree[variable] + noise[variable]:
+            continue
+        neighbours = _neighbours(graph, variable)
+        clique = cardinalities[variable] * _table_size(cardinalities, neighbours)
+        if clique > max_clique and len(neighbours):
+            heapq.heappush(heap, (priority, variable))
+            variable = neighbours[np.argmax(noise[neighbours])]
+            neighbours = _neighbours(graph, variable)
+        else:
+            order.append(variable)
+            for index, a in enumerate(neighbours):
+                for b in neighbours[:index]:
+                    _join(graph, a, b)
+        _detach(graph, variable, neighbours)
+        for neighbour in neighbours:
+            heapq.heappush(heap, (graph.degree[neighbour] + noise[neighbour], neighbour))
+    return np.array(order)

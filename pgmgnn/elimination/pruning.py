@@ -7,13 +7,11 @@ message-passing code has to subtract -inf.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pgmgnn.compiled import kernel
+from pgmgnn.elimination.entries import advance
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.factors import Beliefs, Factors, Floats, Ints, grouped, owners, starts
-
-Flags = NDArray[np.bool_]
+from pgmgnn.factors import Beliefs, Factors, Flags, Floats, Ints, grouped, owners, starts
 
 # Where a state or entry goes when it has no place in the pruned model.
 _CERTAIN, _IMPOSSIBLE = -1, -2
@@ -60,7 +58,7 @@ def prune(factors: Factors) -> Pruning:
     possible = np.isfinite(factors.unary)
     edge_factor = owners(factors.edge_start)
     # Only a table with a zero can rule anything out.
-    has_zero = np.isneginf(np.minimum.reduceat(factors.log_table, factors.entry_start[:-1]))
+    has_zero = factors.has_zero()
     if has_zero.any():
         edges = np.flatnonzero(has_zero[edge_factor])
         start, members = grouped(factors.edge_variable[edges], factors.num_variables)
@@ -105,16 +103,6 @@ def prune(factors: Factors) -> Pruning:
 
 
 @kernel
-def _advance(states: Ints, scope: Ints, state_start: Ints) -> None:
-    """Step `states`, one per variable of `scope`, on to the next entry of their table."""
-    for axis in range(len(scope) - 1, -1, -1):
-        states[axis] += 1
-        if states[axis] < state_start[scope[axis] + 1]:
-            return
-        states[axis] = state_start[scope[axis]]
-
-
-@kernel
 def _propagate(
     factors: Factors, waiting: Flags, watcher_start: Ints, watchers: Ints, possible: Flags
 ) -> None:
@@ -135,7 +123,7 @@ def _propagate(
             if allowed:
                 for state in states:
                     supported[state] = True
-            _advance(states, scope, state_start)
+            advance(states, scope, state_start)
         for variable in scope:
             changed = False
             for state in range(state_start[variable], state_start[variable + 1]):
@@ -168,5 +156,5 @@ def _target_entries(factors: Factors, state_target: Ints, kept: Flags, next_entr
                 next_entry += 1
             else:
                 targets[entry] = highest
-            _advance(states, scope, factors.state_start)
+            advance(states, scope, factors.state_start)
     return targets

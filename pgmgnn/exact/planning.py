@@ -1,13 +1,12 @@
 """Finding a cheap elimination order, and what it costs, before any table is allocated."""
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pgmgnn.elimination.buckets import Buckets, plan_buckets
 from pgmgnn.elimination.ordering import greedy_order
 from pgmgnn.errors import TooLargeError
-from pgmgnn.factors import Factors, Ints, owners
+from pgmgnn.factors import Factors, Floats, Ints, owners
 
 _BYTES_PER_ENTRY = 8
 # Past this many clique entries, the search for an order stops counting.
@@ -44,7 +43,9 @@ def _cheapest_order(factors: Factors, memory_limit: float) -> Ints:
     random = np.random.default_rng(0)
     order, entries = greedy_order(factors, weights, random.random(size), np.ones(size), _HOPELESS)
     for attempt in range(min(_MAX_TRIES, 1 + _MAX_TRIED_EDGES // num_edges)):
-        affordable = entries < min((attempt + 1) * _ENTRIES_PER_TRIED_EDGE * num_edges, memory_limit)
+        affordable = entries < min(
+            (attempt + 1) * _ENTRIES_PER_TRIED_EDGE * num_edges, memory_limit
+        )
         out_of_reach = attempt > 4 and entries > 1e3 * memory_limit
         if affordable or out_of_reach:
             break
@@ -58,12 +59,8 @@ def _cheapest_order(factors: Factors, memory_limit: float) -> Ints:
     return order
 
 
-def _sweep_rank(factors: Factors) -> np.ndarray:
-    incidence = scipy.sparse.csr_array(
-        (np.ones(len(factors.edge_variable)), factors.edge_variable, factors.edge_start),
-        shape=(factors.num_factors, factors.num_variables),
-    )
-    sweep = reverse_cuthill_mckee((incidence.T @ incidence).tocsr(), symmetric_mode=True)
+def _sweep_rank(factors: Factors) -> Floats:
+    sweep = reverse_cuthill_mckee(factors.neighbours(), symmetric_mode=True)
     return np.argsort(sweep).astype(float)
 
 

@@ -10,7 +10,7 @@ Setting = int | float | str
 class Network(torch.nn.Module):
     """A module that a checkpoint can rebuild, as `type(network)(**network.settings)`.
 
-    A subclass is also a `MarginalSolver`, a `ModeSolver` or both.
+    Unless it needs options at query time, it is its own `MarginalSolver` or `ModeSolver`.
     """
 
     def __init__(self, **settings: Setting) -> None:

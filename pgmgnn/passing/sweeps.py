@@ -98,13 +98,25 @@ def _contract(
             before, folded = scratch[level + row], zero
             for state in range(size):
                 cell, slot = np.uint64(row * size + state), np.uint64(first + state)
-                value = table[cell] if axis == arity - 1 else scratch[np.uint64(level + rows) + cell]
+                value = (
+                    table[cell] if axis == arity - 1 else scratch[np.uint64(level + rows) + cell]
+                )
                 outgoing[slot] = _add(semiring, outgoing[slot], _multiply(semiring, before, value))
                 folded = _add(semiring, folded, _multiply(semiring, value, cavity[slot]))
             scratch[level + row] = folded
         if axis:
             rows //= slots[axis] - slots[axis - 1]
             level -= rows
+
+
+@kernel
+def max_marginalise(
+    wiring: Wiring, factor: int, cavity: Floats, outgoing: Floats, scratch: Floats
+) -> None:
+    """One factor's max-product messages. `cavity` and `outgoing` start at its first slot."""
+    edge_start, first_entry = wiring.factors.edge_start, wiring.factors.entry_start[factor]
+    slots = wiring.slot_start[edge_start[factor] : edge_start[factor + 1] + 1]
+    _contract(_MAX_SUM, wiring.scaled[first_entry:], slots, cavity, outgoing, scratch)
 
 
 @kernel
@@ -118,35 +130,39 @@ def _binary_log_odds(weights: Floats, first: int, keep: int, drop: int, cavity: 
 
 
 @kernel
-def sweep(
-    wiring: Wiring, messages: Floats, totals: Floats, updated: Floats, damping: float, reverse: float
-) -> None:
-    """Update every message in place from `totals`, and add the changes into `updated`.
-
-    If those two are one array, each factor sees the messages of those before it.
-    """
+def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reverse: float) -> None:
+    """Update every message in place. `totals` must be those of the messages as they come in."""
     factors, slot_start = wiring.factors, wiring.slot_start
     state_start, edge_variable = factors.state_start, factors.edge_variable
-    cavity, weight, outgoing, scratch = np.empty((4, wiring.scratch_size))
+    size = wiring.scratch_size
+    cavity, weight, outgoing, scratch = (
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size),
+    )
     for factor in range(len(wiring.rho)):
         first_edge, last_edge = factors.edge_start[factor], factors.edge_start[factor + 1]
         first_entry, last_entry = factors.entry_start[factor], factors.entry_start[factor + 1]
-        base, rho = slot_start[first_edge], wiring.rho[factor]
+        base = slot_start[first_edge]
 
         if last_entry - first_entry == 4 and not wiring.maximise:
-            a, b = state_start[edge_variable[first_edge]], state_start[edge_variable[first_edge + 1]]
-            old_a, old_b = messages[base + 1] - messages[base], messages[base + 3] - messages[base + 2]
+            a, b = (
+                state_start[edge_variable[first_edge]],
+                state_start[edge_variable[first_edge + 1]],
+            )
+            old_a, old_b = (
+                messages[base + 1] - messages[base],
+                messages[base + 3] - messages[base + 2],
+            )
             cavity_a = totals[a + 1] - totals[a] - reverse * old_a
             cavity_b = totals[b + 1] - totals[b] - reverse * old_b
             new_a = _binary_log_odds(wiring.weights, first_entry, 2, 1, cavity_b)
             new_b = _binary_log_odds(wiring.weights, first_entry, 1, 2, cavity_a)
             if not np.isnan(new_a + new_b):
-                for slot, state, old, new in ((base, a, old_a, new_a), (base + 2, b, old_b, new_b)):
+                for slot, old, new in ((base, old_a, new_a), (base + 2, old_b, new_b)):
                     odds = damping * old + (1 - damping) * new
-                    off, on = min(-odds, 0.0), min(odds, 0.0)
-                    updated[state] += rho * (off - messages[slot])
-                    updated[state + 1] += rho * (on - messages[slot + 1])
-                    messages[slot], messages[slot + 1] = off, on
+                    messages[slot], messages[slot + 1] = min(-odds, 0.0), min(odds, 0.0)
                 continue
 
         for edge in range(first_edge, last_edge):
@@ -167,19 +183,17 @@ def sweep(
                 in_logs |= outgoing[local] < _UNDERFLOW
                 outgoing[local] = np.log(outgoing[local])
         if wiring.maximise:
-            _contract(_MAX_SUM, wiring.scaled[first_entry:], slots, cavity, outgoing, scratch)
+            max_marginalise(wiring, factor, cavity, outgoing, scratch)
         elif in_logs:
             _contract(_LOG_SUM, wiring.scaled[first_entry:], slots, cavity, outgoing, scratch)
 
         for edge in range(first_edge, last_edge):
-            shift, peak = state_start[edge_variable[edge]] - slot_start[edge], -np.inf
+            peak = -np.inf
             for slot in range(slot_start[edge], slot_start[edge + 1]):
                 damped = damping * messages[slot] + (1 - damping) * outgoing[slot - base]
                 outgoing[slot - base], peak = damped, max(peak, damped)
             for slot in range(slot_start[edge], slot_start[edge + 1]):
-                message = max(outgoing[slot - base] - peak, MESSAGE_FLOOR)
-                updated[slot + shift] += rho * (message - messages[slot])
-                messages[slot] = message
+                messages[slot] = max(outgoing[slot - base] - peak, MESSAGE_FLOOR)
 
 
 @kernel

@@ -90,7 +90,9 @@ def _locate_tables(
     arities = np.diff(edge_start)
     needed = np.ones(len(arities))
     with np.errstate(over="ignore"):
-        np.multiply.at(needed, np.repeat(np.arange(len(arities)), arities), cardinalities[edge_variable])
+        np.multiply.at(
+            needed, np.repeat(np.arange(len(arities)), arities), cardinalities[edge_variable]
+        )
     sizes = np.minimum(needed, len(numbers)).astype(np.int64)
     heads = position + starts(sizes + 1)
     declared = numbers[np.minimum(heads[:-1], len(numbers) - 1)]

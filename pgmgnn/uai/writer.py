@@ -23,7 +23,9 @@ def write_uai(model: Any, path: PathLike) -> None:
     lines += [_line([len(scope), *scope]) for scope, _ in tables]
     lines += [f"\n{table.size}\n{_line(map(_exp, table.ravel().tolist()))}" for _, table in tables]
     content = "\n".join([*lines, ""]).encode()
-    write_atomically(path, gzip.compress(content) if Path(path).suffix.lower() == ".gz" else content)
+    write_atomically(
+        path, gzip.compress(content) if Path(path).suffix.lower() == ".gz" else content
+    )
 
 
 def format_mar(marginals: Iterable[Floats]) -> str:

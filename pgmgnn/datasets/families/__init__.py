@@ -18,6 +18,7 @@ FAMILIES: dict[str, Callable[[Generator], FactorModel]] = {
     "segmentation": fields.segmentation,
     "many-states": fields.many_states,
     "higher-order": fields.higher_order,
+    "relational": fields.relational,
     "constraints": constraints.binary_constraints,
     "clauses": constraints.clauses,
     "parity": constraints.parity_code,

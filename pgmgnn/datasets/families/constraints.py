@@ -15,14 +15,22 @@ def binary_constraints(random: Generator) -> FactorModel:
     size, most = between(random, 20, 70), between(random, 3, 4)
     mixed = np.where(random.random(size) < random.random(), 2, most)
     draft = Draft(random, np.full(size, most) if kind == "colouring" else mixed)
-    penalty = np.inf if kind == "scheduling" and random.random() < 0.3 else log_uniform(random, 2, 14)
+    penalty = (
+        np.inf if kind == "scheduling" and random.random() < 0.3 else log_uniform(random, 2, 14)
+    )
     tightness = random.uniform(0.1, 0.35)
-    for _ in range(round(size * (random.uniform(0.4, 1) if kind == "scheduling" else random.uniform(1.2, 2.4)))):
+    for _ in range(
+        round(size * (random.uniform(0.4, 1) if kind == "scheduling" else random.uniform(1.2, 2.4)))
+    ):
         group = between(random, 2, 6) if kind == "scheduling" else 2
-        for scope in itertools.combinations(local_scope(random, size, group, between(random, 6, 13)), 2):
+        for scope in itertools.combinations(
+            local_scope(random, size, group, between(random, 6, 13)), 2
+        ):
             forbidden = np.eye(*draft.shape(scope), dtype=bool)
             if kind == "random" or (kind == "scheduling" and len(set(forbidden.shape)) > 1):
-                forbidden = random.random(forbidden.shape) < (tightness if kind == "random" else 0.7)
+                forbidden = random.random(forbidden.shape) < (
+                    tightness if kind == "random" else 0.7
+                )
             if kind == "scheduling":
                 forbidden[-1, :] = forbidden[:, -1] = False  # the last state leaves the job out
             draft.add(scope, np.where(forbidden, -penalty, 0.0))

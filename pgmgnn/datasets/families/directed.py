@@ -12,7 +12,9 @@ def diagnosis(random: Generator) -> FactorModel:
     """Noisy-OR networks: rare causes, perhaps a layer of syndromes, and a few unlikely findings."""
     draft = Draft(random)
     rarity = log_uniform(random, 2e-5, 3e-2)
-    priors = np.minimum(rarity * random.lognormal(0, random.uniform(0.3, 2), between(random, 15, 110)), 0.3)
+    priors = np.minimum(
+        rarity * random.lognormal(0, random.uniform(0.3, 2), between(random, 15, 110)), 0.3
+    )
     causes = [draft.add_child([], np.array([1 - prior, prior])) for prior in priors]
     popularity = list(random.lognormal(0, 0.8, len(causes)))
     leak = rarity * log_uniform(random, 0.01, 30)
@@ -39,7 +41,11 @@ def diagnosis(random: Generator) -> FactorModel:
 def bayesian(random: Generator) -> FactorModel:
     """Random DAGs whose CPDs run from vague to deterministic, observed from one sample."""
     draft = Draft(random)
-    size, most_states, most_parents = between(random, 25, 130), between(random, 2, 5), between(random, 2, 4)
+    size, most_states, most_parents = (
+        between(random, 25, 130),
+        between(random, 2, 5),
+        between(random, 2, 4),
+    )
     reach, concentration = between(random, 6, 60 // most_states), log_uniform(random, 0.08, 1.2)
     kinds = random.dirichlet([1.5, 1, 0.6, 0.6])
     for child in range(size):
@@ -47,7 +53,11 @@ def bayesian(random: Generator) -> FactorModel:
         near = min(child, reach)
         parents = list(child - near + local_scope(random, near, count, near)) if count else []
         shape, states = draft.shape(parents), between(random, 2, most_states)
-        kind = random.choice(["random", "ordinal", "function", "noisy-or"], p=kinds) if count else "root"
+        kind = (
+            random.choice(["random", "ordinal", "function", "noisy-or"], p=kinds)
+            if count
+            else "root"
+        )
         if kind == "ordinal":
             cpd = _ordinal(random, shape, states)
         elif kind == "function":

@@ -32,7 +32,9 @@ def sparse(random: Generator) -> FactorModel:
         nx.connected_watts_strogatz_graph(size, 2 * between(random, 2, 3), 0.15, seed=seed),
         nx.barabasi_albert_graph(size, between(random, 2, 3), seed),
     ][random.integers(3)]
-    return _spins(random, edges_of(graph), log_uniform(random, 0.3, 4), log_uniform(random, 0.1, 1.5))
+    return _spins(
+        random, edges_of(graph), log_uniform(random, 0.3, 4), log_uniform(random, 0.1, 1.5)
+    )
 
 
 def dense(random: Generator) -> FactorModel:
@@ -47,7 +49,9 @@ def dense(random: Generator) -> FactorModel:
 
 def _spins(random: Generator, edges: Ints, coupling: float, field: float) -> FactorModel:
     size, count = edges.max() + 1, len(edges)
-    couplings = random.normal(size=count) if random.random() < 0.5 else random.uniform(-1.7, 1.7, count)
+    couplings = (
+        random.normal(size=count) if random.random() < 0.5 else random.uniform(-1.7, 1.7, count)
+    )
     if random.random() < 0.2:
         couplings = np.abs(couplings) * random.choice([0.5, -0.5], p=[0.7, 0.3])
     unary = np.outer(random.normal(0, field, size), _SPINS)
@@ -66,8 +70,12 @@ def segmentation(random: Generator) -> FactorModel:
     lengths = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1)
     edges = edges[lengths <= np.quantile(lengths, 0.93)]
     waves = np.cos(points @ random.normal(0, 4, (2, states)) + random.uniform(0, 7, states))
-    unary = log_uniform(random, 0.1, 1.5) * (waves + random.normal(0, random.uniform(0.4, 2), waves.shape))
-    attraction = log_uniform(random, 0.6, 2.5) * (1 + log_uniform(random, 0.05, 0.6) * random.normal(size=len(edges)))
+    unary = log_uniform(random, 0.1, 1.5) * (
+        waves + random.normal(0, random.uniform(0.4, 2), waves.shape)
+    )
+    attraction = log_uniform(random, 0.6, 2.5) * (
+        1 + log_uniform(random, 0.05, 0.6) * random.normal(size=len(edges))
+    )
     return FactorModel.pairwise(unary, edges, np.abs(attraction)[:, None, None] * np.eye(states))
 
 
@@ -113,3 +121,22 @@ def higher_order(random: Generator) -> FactorModel:
         draft.add(scope, table)
     draft.add_fields(log_uniform(random, 0.05, 1))
     return draft.model()
+
+
+def relational(random: Generator) -> FactorModel:
+    """One or two weak tables repeated very often, round hubs or between all pairs.
+
+    BP is nearly exact on most of these, so they teach the network when to leave it alone.
+    """
+    if random.random() < 0.6:
+        graph = nx.complete_bipartite_graph(
+            between(random, 3, 8), round(log_uniform(random, 10, 120))
+        )
+    else:
+        graph = nx.complete_graph(between(random, 10, 18))
+    edges = edges_of(graph)
+    tables = random.normal(0, log_uniform(random, 0.005, 0.4), (between(random, 1, 2), 2, 2))
+    if random.random() < 0.5:
+        tables *= np.array([[0, 0], [2, 0]])  # an implication
+    unary = random.normal(0, log_uniform(random, 0.02, 1), (len(graph), 2))
+    return FactorModel.pairwise(unary, edges, tables[random.integers(len(tables), size=len(edges))])

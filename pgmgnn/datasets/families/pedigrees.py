@@ -33,9 +33,13 @@ def linkage(random: Generator) -> FactorModel:
             for parent in parents or ():
                 before = selectors.get((person, parent))
                 selectors[person, parent] = (
-                    draft.add_child([], np.full(2, 0.5)) if before is None else draft.add_child([before], stay)
+                    draft.add_child([], np.full(2, 0.5))
+                    if before is None
+                    else draft.add_child([before], stay)
                 )
-                alleles[person].append(draft.add_child([*alleles[parent], selectors[person, parent]], inherit))
+                alleles[person].append(
+                    draft.add_child([*alleles[parent], selectors[person, parent]], inherit)
+                )
             if typed[person] and random.random() < 0.9:
                 a, b = (draft.sample[allele] for allele in alleles[person])
                 unordered = np.zeros((count, count))

@@ -1,0 +1,1 @@
+"""Message passing with no learning: the baselines."""

@@ -1,0 +1,66 @@
+"""Loopy belief propagation, sum-product and max-product, with all factors updated at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgmgnn.factors import Factors, Floats
+from pgmgnn.passing.bethe import beliefs_of, bethe_log_z
+from pgmgnn.passing.decoding import decode
+from pgmgnn.passing.iteration import iterate
+from pgmgnn.passing.sweeps import Wiring, factor_logits, total_messages, wire
+from pgmgnn.solver import MarginalEstimate, ModeEstimate
+
+
+def check_stopping(max_iterations: int, tolerance: float) -> None:
+    if not isinstance(max_iterations, int | np.integer) or max_iterations < 1:
+        raise ValueError(f"max_iterations must be a positive integer, not {max_iterations!r}")
+    if not 0 <= tolerance < math.inf:
+        raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}")
+
+
+@dataclass(frozen=True)
+class BeliefPropagation:
+    max_iterations: int
+    damping: float
+    tolerance: float
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        check_stopping(self.max_iterations, self.tolerance)
+        if not 0 <= self.damping < 1:
+            raise ValueError(f"damping must be at least 0 and below 1, not {self.damping!r}")
+
+    def factor_weights(self, factors: Factors) -> Floats:
+        return np.ones(factors.num_factors)
+
+    def marginals(self, batch: Sequence[Factors]) -> list[MarginalEstimate | None]:
+        return [self._marginals(factors) for factors in batch]
+
+    def mode(self, factors: Factors) -> ModeEstimate:
+        wiring = wire(factors, maximise=True, rho=self.factor_weights(factors))
+        messages, converged = self._settle(wiring)
+        totals = total_messages(wiring, messages)
+        values = decode(factors, totals, factor_logits(wiring, messages, totals))
+        return ModeEstimate(values, converged=converged)
+
+    def _marginals(self, factors: Factors) -> MarginalEstimate:
+        wiring = wire(factors, rho=self.factor_weights(factors))
+        messages, converged = self._settle(wiring)
+        beliefs = beliefs_of(wiring, messages)
+        # What pruning left is possible, however far it underflows.
+        probabilities = np.maximum(beliefs.states, np.finfo(float).tiny)
+        return MarginalEstimate(probabilities, bethe_log_z(wiring, beliefs), converged=converged)
+
+    def _settle(self, wiring: Wiring) -> tuple[Floats, bool]:
+        schedule = int(self.max_iterations), float(self.damping), float(self.tolerance)
+        if self.device == "cpu" or not wiring.factors.num_factors:
+            messages = np.zeros(wiring.slot_start[-1])
+            residual = iterate(wiring, messages, *schedule, 1.0)
+        else:
+            from pgmgnn.passing.update import iterate_on  # torch takes seconds to import
+
+            messages, residual = iterate_on(self.device, wiring, *schedule)
+        return messages, residual <= self.tolerance

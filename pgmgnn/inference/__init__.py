@@ -1,0 +1,1 @@
+"""The pgmpy face of the library: names in, names out."""

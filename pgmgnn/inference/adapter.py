@@ -1,0 +1,212 @@
+"""The one adapter between pgmpy's interface and a solver. It does names, and no numerics."""
+
+import copy
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pgmpy.factors.discrete import DiscreteFactor
+from pgmpy.inference import Inference
+from tqdm import tqdm
+
+from pgmgnn.convert.from_pgmpy import virtual_log_weights
+from pgmgnn.convert.to_pgmpy import to_factor
+from pgmgnn.errors import ConvergenceWarning, ImpossibleEvidenceError
+from pgmgnn.factors import Factors
+from pgmgnn.inference.frames import Rows
+from pgmgnn.inference.results import Assignment, Marginals
+from pgmgnn.model import FactorModel, as_factor_model
+from pgmgnn.queries.joints import Chain
+from pgmgnn.queries.marginals import marginals
+from pgmgnn.queries.mode import mode
+from pgmgnn.solver import MarginalSolver, ModeSolver
+
+Evidence = Mapping[Any, Any] | None
+VirtualEvidence = Iterable[DiscreteFactor] | None
+
+_QUIET_SECONDS = 2  # shorter work shows no progress bar
+
+
+class Engine(Inference):
+    """A query changes neither the engine nor the model, so threads can share one."""
+
+    _name: ClassVar[str]
+
+    def __init__(
+        self, model: Any, solver: MarginalSolver | ModeSolver, must_settle: bool = False
+    ) -> None:
+        # `Inference.__init__` is skipped: its checks take minutes on a large model.
+        self._solver, self._must_settle = solver, must_settle
+        self._bind(model)
+
+    def __call__(self, model: Any) -> Self:
+        """An engine with the same options for another model, as `CausalInference` asks for."""
+        engine = copy.copy(self)
+        engine._bind(model)
+        return engine
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._model!r})"
+
+    def query(
+        self,
+        variables: Iterable[Hashable],
+        evidence: Evidence = None,
+        virtual_evidence: VirtualEvidence = None,
+        joint: bool = True,
+        show_progress: bool = True,
+    ) -> DiscreteFactor | dict[Hashable, DiscreteFactor]:
+        """The normalised joint of `variables`, or with `joint=False` each one's marginal."""
+        domain, positions = self._model.domain, self._unobserved(variables, evidence)
+        if not positions:
+            raise ValueError("query needs at least one variable")
+        if not joint:
+            result = self.marginals(evidence, virtual_evidence)
+            names = {position: domain.variables[position] for position in positions}
+            return {name: to_factor(domain, [at], result[name]) for at, name in names.items()}
+        with _progress(show_progress, unit=" runs") as bar:
+            chain = self._chain(positions, evidence, virtual_evidence, bar)
+            table = chain.joint()
+        self._report(chain.converged)
+        return to_factor(domain, positions, table)
+
+    def map_query(
+        self,
+        variables: Iterable[Hashable] | None = None,
+        evidence: Evidence = None,
+        virtual_evidence: VirtualEvidence = None,
+        show_progress: bool = True,
+    ) -> dict[Hashable, Hashable]:
+        """The most probable states of `variables`, with the others summed out.
+
+        By default, of all the unobserved variables.
+        """
+        domain, observed = self._model.domain, self._observed(evidence)
+        positions = self._unobserved([] if variables is None else variables, evidence)
+        positions = positions or [at for at in range(len(domain)) if at not in observed]
+        if len(positions) + len(observed) == len(domain):
+            state = self.mpe(evidence, virtual_evidence)
+            return {domain.variables[at]: state[domain.variables[at]] for at in positions}
+        with _progress(show_progress, unit=" runs") as bar:
+            chain = self._chain(positions, evidence, virtual_evidence, bar)
+            values = chain.argmax()
+        self._report(chain.converged)
+        pairs = zip(positions, values, strict=True)
+        return {domain.variables[at]: domain.states(at)[value] for at, value in pairs}
+
+    def marginals(
+        self, evidence: Evidence = None, virtual_evidence: VirtualEvidence = None
+    ) -> Marginals:
+        """Every variable's marginal, and log Z, from one run."""
+        (estimate,) = marginals(self._summing(), [self._condition(evidence, virtual_evidence)])
+        if estimate is None:
+            raise ImpossibleEvidenceError
+        self._report(estimate.converged)
+        return Marginals(self._model.domain, estimate, self._name)
+
+    def mpe(
+        self,
+        evidence: Evidence = None,
+        virtual_evidence: VirtualEvidence = None,
+        time_limit: float | None = None,
+        polish: bool = True,
+    ) -> Assignment:
+        """The most probable state of all variables.
+
+        An approximate engine's own decoding is then polished by local search: briefly and
+        repeatably, or until `time_limit` seconds after the call. `polish=False` leaves that out.
+        """
+        factors = self._condition(evidence, virtual_evidence)
+        estimate = mode(self._maximising(), factors, time_limit, polish)
+        self._report(estimate.converged)
+        return Assignment(
+            self._model.domain, estimate, factors.log_score(estimate.values), self._name
+        )
+
+    def predict(self, frame: pd.DataFrame, show_progress: bool = True) -> pd.DataFrame:
+        """Each row completed with the most probable state of its empty cells and absent columns."""
+        rows, solver = Rows(frame, self._model), self._maximising()
+        with _progress(show_progress, rows.conditioned(), total=len(rows), unit=" rows") as batch:
+            estimates = rows.checked(mode(solver, factors) for factors in batch)
+        self._report(all(estimate.converged for estimate in estimates))
+        return rows.state_frame([estimate.values for estimate in estimates])
+
+    def predict_probability(self, frame: pd.DataFrame, show_progress: bool = True) -> pd.DataFrame:
+        """For each row, `<variable>_<state>` of every variable that some row leaves unobserved."""
+        rows = Rows(frame, self._model)
+        with _progress(show_progress, rows.conditioned(), total=len(rows), unit=" rows") as batch:
+            estimates = rows.checked(marginals(self._summing(), batch))
+        self._report(all(estimate.converged for estimate in estimates))
+        return rows.probability_frame([estimate.probabilities for estimate in estimates])
+
+    def _bind(self, model: Any) -> None:
+        self.model, self._model = model, as_factor_model(model)
+        self.variables = self._model.variables
+        self._check(self._model)
+
+    def _check(self, model: FactorModel) -> None:
+        """Raise if this engine cannot take the model."""
+
+    def _summing(self) -> MarginalSolver:
+        if not isinstance(self._solver, MarginalSolver):
+            raise NotImplementedError(
+                f"{type(self).__name__} finds only the most probable state of all variables; "
+                "for marginals, or MAP on some of the variables, use GNNInference"
+            )
+        return self._solver
+
+    def _maximising(self) -> ModeSolver:
+        if not isinstance(self._solver, ModeSolver):
+            raise NotImplementedError(f"{type(self).__name__} has no MAP; use VMPNNInference")
+        return self._solver
+
+    def _observed(self, evidence: Evidence) -> dict[int, int]:
+        if evidence is None:
+            return {}
+        if not hasattr(evidence, "items"):
+            raise TypeError(f"evidence must be a dict of variables to states, not {evidence!r}")
+        domain = self._model.domain
+        states = {domain.position(variable): state for variable, state in evidence.items()}
+        return {position: domain.value(position, state) for position, state in states.items()}
+
+    def _unobserved(self, variables: Iterable[Hashable], evidence: Evidence) -> list[int]:
+        positions, observed = self._model.domain.positions(variables), self._observed(evidence)
+        for position in positions:
+            if position in observed:
+                raise ValueError(
+                    f"variable {self.variables[position]!r} is both asked for and observed"
+                )
+        return positions
+
+    def _condition(self, evidence: Evidence, virtual_evidence: VirtualEvidence) -> Factors:
+        observed = self._observed(evidence)
+        factors = self._model.factors.observing(
+            np.array(list(observed), np.int64), np.array(list(observed.values()), np.int64)
+        )
+        if isinstance(virtual_evidence, DiscreteFactor):
+            raise TypeError("virtual_evidence must be a list of factors, not a single one")
+        for factor in virtual_evidence or ():
+            position, log_weights = virtual_log_weights(factor, self._model.domain)
+            factors.unary[factors.states_of(np.array([position]))] += log_weights
+        return factors
+
+    def _chain(
+        self, positions: list[int], evidence: Evidence, virtual_evidence: VirtualEvidence, bar: tqdm
+    ) -> Chain:
+        factors = self._condition(evidence, virtual_evidence)
+        return Chain(self._summing(), factors, np.array(positions), bar.update)
+
+    def _report(self, converged: bool) -> None:
+        if self._must_settle and not converged:
+            warnings.warn(
+                f"{type(self).__name__} did not settle within max_iterations; "
+                "allow more, or use GNNInference",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def _progress(show: bool, items: Iterable[Any] | None = None, **options: Any) -> tqdm:
+    return tqdm(items, disable=not show, delay=_QUIET_SECONDS, leave=False, **options)

@@ -1,0 +1,131 @@
+"""DataFrames as evidence, a row at a time, and the answers as DataFrames."""
+
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pgmgnn.elimination.pruning import prune
+from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.factors import Factors, Floats, Ints
+from pgmgnn.model import FactorModel
+from pgmgnn.solver import each_possible
+
+Estimate = TypeVar("Estimate")
+_EMPTY = -1
+
+
+class Rows:
+    """The distinct rows of a frame. An absent column or an empty cell is unobserved."""
+
+    def __init__(self, frame: pd.DataFrame, model: FactorModel) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise TypeError(f"expected a DataFrame, not {type(frame).__name__}")
+        self._index, self._domain, self._factors = frame.index, model.domain, model.factors
+        try:
+            self._columns = np.array(self._domain.positions(frame.columns), np.int64)
+        except ValueError as error:
+            raise ValueError(f"in the columns: {error}") from None
+        cells = np.empty(frame.shape, np.int64)
+        for column, position in enumerate(self._columns.tolist()):
+            cells[:, column] = self._values(frame.iloc[:, column], position)
+        # Distinct rows keep the frame's order, so that an error names the first bad row.
+        _, first, inverse = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        self._first = np.sort(first)
+        self._distinct_of = np.searchsorted(self._first, first[inverse.ravel()])
+        self._distinct = cells[self._first]
+
+    def __len__(self) -> int:
+        return len(self._distinct)
+
+    def conditioned(self) -> Iterator[Factors]:
+        return map(self._observing, self._distinct)
+
+    def checked(self, estimates: Iterable[Estimate | None]) -> list[Estimate]:
+        """The estimates of the distinct rows, unless one of those is impossible."""
+        possible = []
+        try:
+            for estimate in estimates:
+                if estimate is None:
+                    raise ImpossibleEvidenceError
+                possible.append(estimate)
+        except ImpossibleEvidenceError:
+            raise ImpossibleEvidenceError(self._explain_impossible(len(possible))) from None
+        return possible
+
+    def state_frame(self, states: list[Ints]) -> pd.DataFrame:
+        """The frame's own columns first, and then the other variables."""
+        size = len(self._domain)
+        values = np.array(states, np.int64).reshape(-1, size)[self._distinct_of]
+        positions = [
+            *self._columns.tolist(),
+            *np.setdiff1d(np.arange(size), self._columns).tolist(),
+        ]
+        columns = [_labels(self._domain.states(at)).take(values[:, at]) for at in positions]
+        frame = pd.DataFrame(dict(enumerate(columns))).set_axis(self._index)
+        return frame.set_axis(_labels(self._domain.variables[at] for at in positions), axis=1)
+
+    def probability_frame(self, probabilities: list[Floats]) -> pd.DataFrame:
+        complete = self._columns[(self._distinct != _EMPTY).all(axis=0)]
+        states = self._factors.states_of(np.setdiff1d(np.arange(len(self._domain)), complete))
+        pairs = self._domain.state_pairs()
+        names = ["{}_{}".format(*pairs[state]) for state in states]
+        for name, count in Counter(names).most_common(1):
+            if count > 1:
+                raise ValueError(f"two states would share the column {name!r}; rename one of them")
+        table = np.array(probabilities).reshape(-1, len(pairs))[:, states]
+        return pd.DataFrame(table[self._distinct_of], self._index, names)
+
+    def _values(self, column: pd.Series, position: int) -> Ints:
+        codes, cells = pd.factorize(column)
+        values = []
+        for code, cell in enumerate(cells):
+            try:
+                values.append(self._value(position, cell))
+            except ValueError as error:
+                row = self._row_name(int((codes == code).argmax()))
+                raise ValueError(f"{row}, column {column.name!r}: {error}") from None
+        return np.array([*values, _EMPTY])[codes]
+
+    def _value(self, position: int, cell: Hashable) -> int:
+        states = self._domain.states(position)
+        if isinstance(cell, np.generic):
+            cell = cell.item()
+        if cell not in states:
+            if cell == "":
+                return _EMPTY
+            # pandas reads a column of "1", "2" and gaps as 1.0, 2.0 and NaN.
+            if isinstance(cell, numbers.Real) and float(cell).is_integer():
+                spelt = str(cell) if isinstance(cell, bool) else f"{cell:.0f}"
+                cell = spelt if spelt in states else cell
+        return self._domain.value(position, cell)
+
+    def _observing(self, cells: Ints) -> Factors:
+        filled = cells != _EMPTY
+        return self._factors.observing(self._columns[filled], cells[filled])
+
+    def _row_name(self, row: int) -> str:
+        name = f"row {self._index[row : row + 1].tolist()[0]!r}"
+        return name if self._index.is_unique else f"{name} (at position {row})"
+
+    def _explain_impossible(self, distinct: int) -> str:
+        """Name the first column at which the row's cells, taken in order, stop being possible."""
+        problem = f"{self._row_name(self._first[distinct])} has probability zero under this model"
+        cells = self._distinct[distinct]
+        for column in np.flatnonzero(cells != _EMPTY):
+            so_far = np.where(np.arange(len(cells)) <= column, cells, _EMPTY)
+            if each_possible(prune, [self._observing(so_far)])[0] is None:
+                position = self._columns[column]
+                name, state = (
+                    self._domain.variables[position],
+                    self._domain.states(position)[cells[column]],
+                )
+                return f"{problem}: column {name!r} cannot be {state!r} with the cells before it"
+        return problem
+
+
+def _labels(names: Iterable[Hashable]) -> pd.Index:
+    return pd.Index(list(names), tupleize_cols=False)

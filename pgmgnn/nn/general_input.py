@@ -1,0 +1,78 @@
+"""From a loopy core to the general network's input: its graph, and what the replicas found."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgmgnn.factors import Factors
+from pgmgnn.graph.factor_graph import FactorData, factor_graph, listed_entries
+from pgmgnn.logspace import segment_sum
+from pgmgnn.nn.invariants import STRUCTURE_FEATURES, log_scale, squash, structure_features
+from pgmgnn.passing.balancing import balance
+from pgmgnn.passing.cycles import LENGTH_CLASSES, cycle_weights
+from pgmgnn.passing.replicas import PROPOSALS, Survey, survey
+from pgmgnn.passing.update import sum_states
+
+EDGE_FEATURES = STRUCTURE_FEATURES + 2 * LENGTH_CLASSES
+_SOURCES = len(PROPOSALS) + 1  # and the best replica, where the network starts
+_LOCAL_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + 3
+VARIABLE_FEATURES = 2 * _LOCAL_FEATURES + 3
+
+
+def general_input(core: Factors, replicas: int) -> FactorData:
+    """A *part* is a connected component: pooling stops there, so that parts stay independent."""
+    factors = balance(core)
+    found = survey(factors, replicas)
+    listed = listed_entries(factors)
+    graph = factor_graph(factors)
+    graph.variable_part = torch.from_numpy(factors.parts())
+    graph.part_size = graph.variable_part.bincount()
+    graph.part_log_z = sum_parts(graph, torch.from_numpy(found.log_z.T))
+    graph.messages = torch.from_numpy(found.best.messages)
+    graph.state_proposals = _columns([beliefs.states for beliefs in found.proposals])
+    graph.entry_proposals = _columns([beliefs.entries[listed] for beliefs in found.proposals])
+
+    cycles = torch.from_numpy(cycle_weights(factors, found.best.beliefs)).flatten(1)
+    structure = structure_features(graph, torch.from_numpy(found.best.beliefs.entries[listed]))
+    graph.edge_features = torch.cat([structure, squash(20 * cycles).float()], dim=1)
+    graph.variable_features = _variable_features(graph, found)
+    return graph
+
+
+def sum_parts(graph: FactorData, values: Tensor) -> Tensor:
+    return segment_sum(values, graph.variable_part, len(graph.part_size))
+
+
+def mean_over_part(graph: FactorData, values: Tensor) -> Tensor:
+    """For each variable, the mean of `values` over its part."""
+    means = sum_parts(graph, values) / graph.part_size[:, None]
+    return means.index_select(0, graph.variable_part)
+
+
+def hellinger_distances(graph: FactorData, a: Tensor, b: Tensor) -> Tensor:
+    return (sum_states(graph, (a.sqrt() - b.sqrt()) ** 2) / 2).sqrt()
+
+
+def _columns(vectors: list[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(vectors, axis=1, dtype=np.float32))
+
+
+def _variable_features(graph: FactorData, found: Survey) -> Tensor:
+    """How sure each proposal is, how far apart they are, and which has the higher log Z."""
+    sources = torch.cat([graph.state_proposals, _columns([found.best.beliefs.states])], dim=1)
+    first, second = torch.triu_indices(_SOURCES, _SOURCES, offset=1)
+    doubt = 1 - sum_states(graph, sources * sources)
+    log_z = torch.from_numpy(found.log_z.T)
+    local = torch.cat(
+        [
+            2 * doubt,
+            log_scale(doubt),
+            squash(10 * hellinger_distances(graph, sources[:, first], sources[:, second])),
+            squash(20 * torch.from_numpy(found.restlessness)[:, None]).float(),
+            squash(3 * (log_z[:, 1:] - log_z[:, :1])).float(),
+        ],
+        dim=1,
+    )
+    lead = squash(graph.part_log_z[:, 1:] - graph.part_log_z[:, :1]).float()[graph.variable_part]
+    scarcity = torch.full((len(local), 1), found.replicas**-0.5)
+    return torch.cat([local, mean_over_part(graph, local), lead, scarcity], dim=1)

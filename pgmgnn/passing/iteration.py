@@ -1,0 +1,54 @@
+"""Sweeping until the messages settle."""
+
+import numpy as np
+
+from pgmgnn.compiled import kernel
+from pgmgnn.factors import Floats
+from pgmgnn.passing.sweeps import Wiring, softmax, sweep, total_messages
+
+# Measuring the residual costs as much as a sweep.
+CHECK_EVERY = 8
+
+
+@kernel
+def iterate(
+    wiring: Wiring,
+    messages: Floats,
+    max_sweeps: int,
+    damping: float,
+    tolerance: float,
+    last_reverse: float,
+) -> float:
+    """Update `messages` in place, all factors at once, and return the last residual.
+
+    The weight on the reverse message slides from 1 to `last_reverse`. Below 1 a belief feeds back
+    on itself, which freezes the messages into one mode even where BP would oscillate.
+    """
+    residual = np.inf
+    for step in range(1, max_sweeps + 1):
+        checked = step == max_sweeps or (tolerance > 0 and step % CHECK_EVERY == 0)
+        before = messages.copy() if checked else messages
+        totals = total_messages(wiring, messages)
+        sweep(wiring, messages, totals, damping, 1 + (last_reverse - 1) * step / max_sweeps)
+        if checked:
+            residual = _residual(wiring, before, messages, totals)
+            if residual < tolerance:
+                break
+    return residual
+
+
+@kernel
+def _residual(wiring: Wiring, before: Floats, after: Floats, totals: Floats) -> float:
+    """The largest change of a log message. A fall counts by the belief in its state.
+
+    Around hard constraints the message of an unlikely state can fall for ever, to no effect.
+    """
+    factors = wiring.factors
+    beliefs = softmax(factors.state_start, totals)
+    residual = 0.0
+    for edge, variable in enumerate(factors.edge_variable):
+        shift = factors.state_start[variable] - wiring.slot_start[edge]
+        for slot in range(wiring.slot_start[edge], wiring.slot_start[edge + 1]):
+            change = after[slot] - before[slot]
+            residual = max(residual, change, -change * beliefs[slot + shift])
+    return residual

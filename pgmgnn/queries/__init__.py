@@ -1,0 +1,1 @@
+"""The questions that users ask, answered with any solver. Evidence arrives as -inf unaries."""

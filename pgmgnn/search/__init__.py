@@ -1,0 +1,1 @@
+"""Local search that every approximate engine's MAP state goes through."""

@@ -1,0 +1,97 @@
+"""The recipe of the `general` checkpoint."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch_geometric.data import Batch
+from tqdm import trange
+
+from pgmgnn.checkpoints.checkpoint import Checkpoint
+from pgmgnn.checkpoints.networks import to_checkpoint
+from pgmgnn.datasets.examples import TRAINING, VALIDATION, generated_example
+from pgmgnn.datasets.families import FAMILIES
+from pgmgnn.datasets.shards import cached_shard
+from pgmgnn.graph.factor_graph import FactorData
+from pgmgnn.nn.general import GeneralNetwork
+from pgmgnn.training.loop import Objective, Schedule, train
+from pgmgnn.training.marginal_loss import marginal_errors, marginal_loss, relative_errors
+from pgmgnn.training.muon import Muon
+from pgmgnn.training.recipes import Run
+
+STEPS = 20_000
+LEARNING_RATE = 3e-3
+BATCH_SIZE = 12
+TRAINING_SHARDS, VALIDATION_SHARDS = 90, 4
+MODELS_PER_FAMILY = 8  # in each shard
+# Large models get few replicas, so the network must see those counts too.
+REPLICAS = [33, 33, 33, 33, 21, 13, 5, 1]
+
+
+def train_general(run: Run) -> Checkpoint:
+    training = generate(run, TRAINING, run.scaled(TRAINING_SHARDS))
+    validation = generate(run, VALIDATION, run.scaled(VALIDATION_SHARDS))
+    torch.manual_seed(run.seed)
+    network = GeneralNetwork()
+    schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, validations=20, optimizer=Muon)
+    objective = marginal_objective(network, training, validation, run.seed)
+    error = train(network, objective, schedule, run.file("state.ckpt"), run.show_progress)
+    recipe = {
+        "name": run.recipe,
+        "families": list(FAMILIES),
+        "models": len(training),
+        "steps": schedule.steps,
+        "batch_size": BATCH_SIZE,
+        "learning_rate": LEARNING_RATE,
+        "validation_error": error,
+    }
+    return to_checkpoint(network, recipe, run.seed)
+
+
+def generate(run: Run, stream: int, shards: int) -> list[FactorData]:
+    def make(shard: int) -> list[FactorData]:
+        random = np.random.default_rng([run.seed, stream, shard])
+        # A short run makes even its one shard smaller.
+        count = min(MODELS_PER_FAMILY, run.scaled(MODELS_PER_FAMILY * TRAINING_SHARDS))
+        return [
+            generated_example(family, random, REPLICAS[index % len(REPLICAS)])
+            for family in FAMILIES
+            for index in range(count)
+        ]
+
+    return [
+        example
+        for shard in trange(shards, desc="labelling", disable=not run.show_progress)
+        for example in cached_shard(run.file(f"models-{stream}-{shard}.pt"), partial(make, shard))
+    ]
+
+
+def collate(examples: Sequence[FactorData]) -> FactorData:
+    return Batch.from_data_list(list(examples), follow_batch=["part_size"])
+
+
+def in_batches(examples: Sequence[FactorData]) -> list[FactorData]:
+    return [collate(examples[i : i + BATCH_SIZE]) for i in range(0, len(examples), BATCH_SIZE)]
+
+
+def marginal_objective(
+    network: GeneralNetwork,
+    training: Sequence[FactorData],
+    validation: Sequence[FactorData],
+    seed: int,
+) -> Objective:
+    held_back = in_batches(validation)
+
+    def batch(step: int) -> FactorData:
+        chosen = np.random.default_rng([seed, step]).integers(len(training), size=BATCH_SIZE)
+        return collate([training[index] for index in chosen])
+
+    def validation_error() -> float:
+        errors = [
+            relative_errors(batch, marginal_errors(batch, network(batch).state_log_beliefs))
+            for batch in held_back
+        ]
+        return torch.cat(errors).mean().item()
+
+    return Objective(batch, lambda batch, _: marginal_loss(batch, network(batch)), validation_error)
