@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.factors import Factors, Floats
-from pgmgnn.passing.bethe import beliefs_of, bethe_log_z
+from pgmgnn.passing.bethe import read_out
 from pgmgnn.passing.decoding import decode
 from pgmgnn.passing.iteration import iterate
 from pgmgnn.passing.sweeps import Wiring, factor_logits, total_messages, wire
@@ -49,16 +49,17 @@ class BeliefPropagation:
     def _marginals(self, factors: Factors) -> MarginalEstimate:
         wiring = wire(factors, rho=self.factor_weights(factors))
         messages, converged = self._settle(wiring)
-        beliefs = beliefs_of(wiring, messages)
+        _, beliefs, local_log_z = read_out(wiring, messages)
         # What pruning left is possible, however far it underflows.
         probabilities = np.maximum(beliefs.states, np.finfo(float).tiny)
-        return MarginalEstimate(probabilities, bethe_log_z(wiring, beliefs), converged=converged)
+        log_z = factors.constant + float(local_log_z.sum())
+        return MarginalEstimate(probabilities, log_z, converged=converged)
 
     def _settle(self, wiring: Wiring) -> tuple[Floats, bool]:
         schedule = int(self.max_iterations), float(self.damping), float(self.tolerance)
         if self.device == "cpu" or not wiring.factors.num_factors:
             messages = np.zeros(wiring.slot_start[-1])
-            residual = iterate(wiring, messages, *schedule, 1.0)
+            residual, _ = iterate(wiring, messages, *schedule, 1.0, False)
         else:
             from pgmgnn.passing.update import iterate_on  # torch takes seconds to import
 

@@ -24,7 +24,7 @@ from pgmgnn.nn.general_input import (
 )
 from pgmgnn.nn.invariants import log_scale, squash
 from pgmgnn.nn.network import Network
-from pgmgnn.passing.replicas import PROPOSALS
+from pgmgnn.passing.replicas import LOG_Z_SOURCES, PROPOSALS
 from pgmgnn.passing.update import entry_log_beliefs, state_log_beliefs, sum_states
 
 _TINY = 1e-30
@@ -50,7 +50,7 @@ class GeneralNetwork(Network):
         self.decide = nn.Sequential(nn.Linear(4 * width, 2 * width), nn.SiLU())
         self.mixture = zeroed(nn.Linear(2 * width, sources))
         self.sharpness = zeroed(nn.Linear(2 * width, 1))
-        self.log_z_mixture = zeroed(nn.Linear(2 * width, 3))
+        self.log_z_mixture = zeroed(nn.Linear(2 * width, len(LOG_Z_SOURCES)))
         self.log_z_correction = zeroed(nn.Linear(2 * width, 1))
 
     def forward(self, graph: FactorData) -> Prediction:

@@ -10,13 +10,13 @@ from pgmgnn.logspace import segment_sum
 from pgmgnn.nn.invariants import STRUCTURE_FEATURES, log_scale, squash, structure_features
 from pgmgnn.passing.balancing import balance
 from pgmgnn.passing.cycles import LENGTH_CLASSES, cycle_weights
-from pgmgnn.passing.replicas import PROPOSALS, Survey, survey
+from pgmgnn.passing.replicas import LOG_Z_SOURCES, PROPOSALS, Survey, survey
 from pgmgnn.passing.update import sum_states
 
 EDGE_FEATURES = STRUCTURE_FEATURES + 2 * LENGTH_CLASSES
 _SOURCES = len(PROPOSALS) + 1  # and the best replica, where the network starts
-_LOCAL_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + 3
-VARIABLE_FEATURES = 2 * _LOCAL_FEATURES + 3
+_LOCAL_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + len(LOG_Z_SOURCES) + 1
+VARIABLE_FEATURES = 2 * _LOCAL_FEATURES + len(LOG_Z_SOURCES)
 
 
 def general_input(core: Factors, replicas: int) -> FactorData:
@@ -69,6 +69,7 @@ def _variable_features(graph: FactorData, found: Survey) -> Tensor:
             log_scale(doubt),
             squash(10 * hellinger_distances(graph, sources[:, first], sources[:, second])),
             squash(20 * torch.from_numpy(found.restlessness)[:, None]).float(),
+            torch.from_numpy(found.explained)[:, None].sqrt().float(),
             squash(3 * (log_z[:, 1:] - log_z[:, :1])).float(),
         ],
         dim=1,

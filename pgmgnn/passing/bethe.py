@@ -1,38 +1,79 @@
-"""Beliefs from messages, and the Bethe estimate of log Z from beliefs."""
+"""Beliefs from messages, and the Bethe estimate of log Z."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
-from pgmgnn.factors import Beliefs, Floats, owners
+from pgmgnn.compiled import kernel
+from pgmgnn.factors import Beliefs, Floats
 from pgmgnn.passing.sweeps import Wiring, factor_logits, softmax, total_messages
 
 
-def beliefs_of(wiring: Wiring, messages: Floats) -> Beliefs:
+class Replica(NamedTuple):
+    """Where one run of message passing ended."""
+
+    messages: Floats
+    beliefs: Beliefs
+    log_z: Floats  # (variables,) each one's part of log Z, less the model's constant
+
+
+def read_out(wiring: Wiring, messages: Floats, distrust: float = 0.0) -> Replica:
+    """`distrust` is taken off log Z for each unit by which factor and variable beliefs differ."""
     totals = total_messages(wiring, messages)
-    return Beliefs(
+    beliefs = Beliefs(
         softmax(wiring.factors.state_start, totals),
         softmax(wiring.factors.entry_start, factor_logits(wiring, messages, totals)),
     )
+    return Replica(messages, beliefs, _local_log_z(wiring, messages, totals, beliefs, distrust))
 
 
-def local_log_z(wiring: Wiring, beliefs: Beliefs) -> Floats:
-    """Each variable's part of the Bethe log Z, with each factor's part shared among its variables.
+@kernel
+def _entropy(probabilities: Floats) -> float:
+    total = 0.0
+    for p in probabilities:
+        if p > 0:
+            total -= p * np.log(p)
+    return total
 
-    log Z = constant + sum_f (E[table_f] + rho_f H_f) + sum_v (E[unary_v] + (1 - sum_f rho_f) H_v)
+
+@kernel
+def _local_log_z(
+    wiring: Wiring, messages: Floats, totals: Floats, beliefs: Beliefs, distrust: float
+) -> Floats:
+    """The terms below, each given to its variable or shared among its factor's variables.
+
+        sum_f (E[table_f] + rho_f H_f) + sum_v (E[unary_v] + (1 - sum_f rho_f) H_v)
+            + sum_fv rho_f (belief_f(x_v) - belief_v(x_v)) . cavity_fv
+
+    The last sum is zero at a fixed point. Near one, it cancels the error of the first order, which
+    would otherwise let a run that has not settled outbid those that have.
     """
-    factors, size = wiring.factors, wiring.factors.num_variables
-    entry_start, state_start = factors.entry_start[:-1], factors.state_start[:-1]
-    table = np.where(beliefs.entries > 0, factors.log_table, 0)
-    of_factors = np.add.reduceat(beliefs.entries * table, entry_start)
-    of_factors += wiring.rho * np.add.reduceat(entr(beliefs.entries), entry_start)
+    factors, state_start = wiring.factors, wiring.factors.state_start
+    local, entropy = np.zeros(len(state_start) - 1), np.empty(len(state_start) - 1)
+    for variable in range(len(local)):
+        entropy[variable] = _entropy(beliefs.states[state_start[variable] : state_start[variable + 1]])
+        local[variable] = entropy[variable]
+        for state in range(state_start[variable], state_start[variable + 1]):
+            local[variable] += beliefs.states[state] * factors.unary[state]
 
-    edge_factor = owners(factors.edge_start)
-    counted = np.bincount(factors.edge_variable, wiring.rho[edge_factor], size)
-    of_variables = np.add.reduceat(beliefs.states * factors.unary, state_start)
-    of_variables += (1 - counted) * np.add.reduceat(entr(beliefs.states), state_start)
-    shares = (of_factors / factors.arities)[edge_factor]
-    return of_variables + np.bincount(factors.edge_variable, shares, size)
-
-
-def bethe_log_z(wiring: Wiring, beliefs: Beliefs) -> float:
-    return wiring.factors.constant + float(local_log_z(wiring, beliefs).sum())
+    for factor, rho in enumerate(wiring.rho):
+        first, last = factors.entry_start[factor], factors.entry_start[factor + 1]
+        own = rho * _entropy(beliefs.entries[first:last])
+        for entry in range(first, last):
+            if beliefs.entries[entry] > 0:
+                own += beliefs.entries[entry] * factors.log_table[entry]
+        edges, stride = range(factors.edge_start[factor], factors.edge_start[factor + 1]), last - first
+        for edge in edges:
+            variable, slot = factors.edge_variable[edge], wiring.slot_start[edge]
+            size = wiring.slot_start[edge + 1] - slot
+            stride //= size
+            local[variable] += own / len(edges) - rho * entropy[variable]
+            for value in range(size):
+                state = state_start[variable] + value
+                gap = -beliefs.states[state]
+                for block in range(first + value * stride, last, stride * size):
+                    for entry in range(block, block + stride):
+                        gap += beliefs.entries[entry]
+                cavity = totals[state] - messages[slot + value]
+                local[variable] += rho * gap * cavity - distrust * abs(gap)
+    return local

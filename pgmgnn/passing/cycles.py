@@ -8,6 +8,7 @@ Chernyak: positive where BP counts evidence twice, and negative where the cycle 
 import numpy as np
 
 from pgmgnn.compiled import kernel
+from pgmgnn.elimination.entries import advance
 from pgmgnn.factors import Beliefs, Factors, Floats, Ints, grouped, owners
 
 LENGTH_CLASSES = 4  # cycles through 2, 3, 4 and more factors
@@ -19,46 +20,46 @@ _NEGLIGIBLE = 2e-3
 
 def cycle_weights(factors: Factors, beliefs: Beliefs) -> Floats:
     """(edges, 2, LENGTH_CLASSES): the sums of the cycles' weights, and of their magnitudes."""
-    source, target, correlation = _links(factors, beliefs.entries, _contrasts(factors, beliefs))
+    source, target, correlation = links(factors, beliefs)
     strongest_first = np.argsort(-np.abs(correlation), kind="stable")
     variables = factors.edge_variable[source[strongest_first]]
     start, members = grouped(variables, factors.num_variables)
-    links = strongest_first[members]
+    order = strongest_first[members]
     weights = np.zeros((len(factors.edge_variable), 2, LENGTH_CLASSES))
-    _walk(start, source[links], target[links], correlation[links], factors.edge_variable, weights)
+    _walk(start, source[order], target[order], correlation[order], factors.edge_variable, weights)
     return weights
 
 
-def _contrasts(factors: Factors, beliefs: Beliefs) -> Floats:
-    """One standardised function per variable, high on its likely states, whatever their order."""
+def links(factors: Factors, beliefs: Beliefs) -> tuple[Ints, Ints, Floats]:
+    """Each ordered pair of edges in a factor, and the correlation of their variables.
+
+    What is correlated is the belief in the state taken, which does not depend on the states' order.
+    """
     variable, p = owners(factors.state_start), beliefs.states
     centred = p - np.bincount(variable, p * p)[variable]
-    return centred / np.sqrt(np.bincount(variable, p * centred**2) + 1e-12)[variable]
+    standardised = centred / np.sqrt(np.bincount(variable, p * centred**2) + 1e-12)[variable]
+    return _correlate(factors, beliefs.entries, standardised)
 
 
 @kernel
-def _links(factors: Factors, entries: Floats, contrast: Floats) -> tuple[Ints, Ints, Floats]:
-    """Each ordered pair of edges in a factor, and the correlation of their variables."""
+def _correlate(factors: Factors, entries: Floats, contrast: Floats) -> tuple[Ints, Ints, Floats]:
     arities = factors.edge_start[1:] - factors.edge_start[:-1]
     size = (arities * (arities - 1)).sum()
     source, target, correlation = np.empty(size, np.int64), np.empty(size, np.int64), np.zeros(size)
-    values, link = np.empty(arities.max()), 0
+    link = 0
     for factor, arity in enumerate(arities):
         first_edge, first_link = factors.edge_start[factor], link
+        scope = factors.edge_variable[first_edge : first_edge + arity]
+        states = factors.state_start[scope]
         for entry in range(factors.entry_start[factor], factors.entry_start[factor + 1]):
-            rest = entry - factors.entry_start[factor]
-            for axis in range(arity - 1, -1, -1):
-                variable = factors.edge_variable[first_edge + axis]
-                first_state = factors.state_start[variable]
-                rest, value = divmod(rest, factors.state_start[variable + 1] - first_state)
-                values[axis] = contrast[first_state + value]
             link = first_link
             for a in range(arity):
                 for b in range(arity):
                     if a != b:
                         source[link], target[link] = first_edge + a, first_edge + b
-                        correlation[link] += entries[entry] * values[a] * values[b]
+                        correlation[link] += entries[entry] * contrast[states[a]] * contrast[states[b]]
                         link += 1
+            advance(states, scope, factors.state_start)
     # Beliefs that have not settled can disagree enough to leave the range.
     return source, target, np.minimum(np.maximum(correlation, -1.0), 1.0)
 

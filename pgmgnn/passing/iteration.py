@@ -18,8 +18,11 @@ def iterate(
     damping: float,
     tolerance: float,
     last_reverse: float,
-) -> float:
-    """Update `messages` in place, all factors at once, and return the last residual.
+    in_turn: bool,
+) -> tuple[float, int]:
+    """Update `messages` in place, and return the last residual and the number of sweeps.
+
+    Factors update all at once, or `in_turn`, back and forth, which crosses a long chain faster.
 
     The weight on the reverse message slides from 1 to `last_reverse`. Below 1 a belief feeds back
     on itself, which freezes the messages into one mode even where BP would oscillate.
@@ -29,12 +32,14 @@ def iterate(
         checked = step == max_sweeps or (tolerance > 0 and step % CHECK_EVERY == 0)
         before = messages.copy() if checked else messages
         totals = total_messages(wiring, messages)
-        sweep(wiring, messages, totals, damping, 1 + (last_reverse - 1) * step / max_sweeps)
+        reverse = 1 + (last_reverse - 1) * step / max_sweeps
+        turn = 0 if not in_turn else 1 if step % 2 else -1
+        sweep(wiring, messages, totals, damping, reverse, turn)
         if checked:
             residual = _residual(wiring, before, messages, totals)
             if residual < tolerance:
-                break
-    return residual
+                return residual, step
+    return residual, max_sweeps
 
 
 @kernel

@@ -6,23 +6,17 @@ in a large model would always fall on a single replica.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pgmgnn.compiled import kernel
 from pgmgnn.factors import Beliefs, Factors, Flags, Floats, Ints, owners
+from pgmgnn.passing.bethe import Replica
 
 # Two beliefs are in different modes past this total variation distance.
 _DISAGREEMENT = 0.15
 # Replicas that agree, in regions whose log weights are this close, found the same mode.
 _SAME_WEIGHT = 0.1
-
-
-class Replica(NamedTuple):
-    messages: Floats
-    beliefs: Beliefs
-    log_z: Floats  # (variables,) each one's part of the Bethe log Z
 
 
 class Mixer:
@@ -51,7 +45,7 @@ class Mixer:
         for index, replica in enumerate(replicas):
             np.copyto(messages, replica.messages, where=slot_source == index)
         weights = np.equal.outer(np.arange(len(replicas)), source).astype(float)
-        return Replica(messages, self.average(replicas, weights), log_z)
+        return Replica(messages, self.average([one.beliefs for one in replicas], weights), log_z)
 
     def weigh(self, replicas: Sequence[Replica], best: Replica) -> Beliefs:
         """At each variable, the mix of the modes found, by their Bethe weights against `best`."""
@@ -61,16 +55,20 @@ class Mixer:
         states = np.array([member.beliefs.states for member in members])
         weights = np.exp(log_weights - log_weights.max(axis=0))
         weights /= _count_copies(self.factors.state_start, states, log_weights)
-        return self.average(members, weights / weights.sum(axis=0))
+        return self.average([member.beliefs for member in members], weights / weights.sum(axis=0))
 
-    def average(self, replicas: Sequence[Replica], weights: Floats) -> Beliefs:
-        """`weights` is (replicas, variables); a factor takes the mean of its variables' weights."""
+    def even(self, members: Sequence[Beliefs]) -> Beliefs:
+        shape = len(members), self.factors.num_variables
+        return self.average(members, np.full(shape, 1 / len(members)))
+
+    def average(self, members: Sequence[Beliefs], weights: Floats) -> Beliefs:
+        """`weights` is (members, variables); a factor takes the mean of its variables' weights."""
         factors = self.factors
         states, entries = np.zeros(len(factors.unary)), np.zeros(len(factors.log_table))
-        for replica, own in zip(replicas, weights, strict=True):
+        for beliefs, own in zip(members, weights, strict=True):
             shared = np.add.reduceat(own[factors.edge_variable], factors.edge_start[:-1])
-            states += own[self._state_variable] * replica.beliefs.states
-            entries += (shared / factors.arities)[self._entry_factor] * replica.beliefs.entries
+            states += own[self._state_variable] * beliefs.states
+            entries += (shared / factors.arities)[self._entry_factor] * beliefs.entries
         return Beliefs(states, entries)
 
     def _gain(self, rival: Replica, states: Floats, log_z: Floats) -> tuple[Floats, Flags]:

@@ -1,34 +1,36 @@
-"""Running BP from several starts, to find the modes that one run would miss.
+"""Running BP many times, to find what one run would miss.
 
-A local network cannot see that BP has locked into one mode of several. Two populations look for
-the others. *Free* replicas end as fixed points of BP, which suits models with hard constraints.
-*Frozen* ones are reinforced until they commit to a state, which works on frustrated models, where
-BP has no stable fixed point.
+A local network cannot see that BP has locked into one mode of several, or how a long loop misleads
+it. Three kinds of replica look for that:
+
+- *free* ones start at random and end at fixed points of BP, which suits hard constraints;
+- *frozen* ones are reinforced until they commit to a state, which works on frustrated models,
+  where BP has no stable fixed point;
+- *conditioned* ones each have a few variables fixed (`pgmgnn.passing.conditioning`).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pgmgnn.factors import Beliefs, Factors, Floats, owners
-from pgmgnn.passing.bethe import beliefs_of, local_log_z
+from pgmgnn.passing.bethe import Replica, read_out
+from pgmgnn.passing.conditioning import condition
 from pgmgnn.passing.iteration import iterate
-from pgmgnn.passing.mixing import Mixer, Replica
-from pgmgnn.passing.sweeps import Wiring, wire
+from pgmgnn.passing.mixing import Mixer
+from pgmgnn.passing.sweeps import wire
 
-DAMPING = 0.5
-PROPOSALS = ("plain", "free-weighted", "free-even", "frozen-weighted", "frozen-even")
+PROPOSALS = ("plain", "free-weighted", "free-even", "frozen-weighted", "frozen-even", "conditioned")
+LOG_Z_SOURCES = ("free", "plain", "frozen", "conditioned")
 
-# (most sweeps, tolerance, last weight on the reverse message)
-Stage = tuple[int, float, float]
-_PLAIN: list[Stage] = [(200, 1e-5, 1.0)]
-_FREE: list[Stage] = [(24, 0.0, 0.8), (56, 1e-3, 1.0)]
-_FROZEN: list[Stage] = [(56, 0.0, 0.2)]
-_SNAPSHOTS, _SWEEPS_PER_SNAPSHOT = 8, 4
+_DAMPING = 0.25
+_SETTLED = 2e-3
+_PLAIN_SWEEPS, _LEAST_PATIENCE = 400, 48
+_SNAPSHOTS, _SWEEPS_PER_SNAPSHOT = 8, 3
 
 _MIN_REPLICAS, _MAX_REPLICAS = 5, 33
-_REPLICA_ENTRIES = 3_000_000
+_REPLICA_ENTRIES = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,10 @@ class Survey:
 
     replicas: int
     proposals: list[Beliefs]  # in the order of PROPOSALS
+    log_z: Floats  # (LOG_Z_SOURCES, variables) local parts
     best: Replica  # spliced from the plain and the free replicas
-    log_z: Floats  # (3, variables): local parts for the best free, plain and best frozen replicas
     restlessness: Floats  # (variables,) how far plain BP's belief still swings
+    explained: Floats  # (variables,) how much conditioning told of each
 
 
 def default_replicas(factors: Factors) -> int:
@@ -49,67 +52,84 @@ def default_replicas(factors: Factors) -> int:
 
 
 def survey(factors: Factors, replicas: int) -> Survey:
-    """The first replica is plain BP from uniform messages; the rest go to the two populations."""
-    wiring, mixer = wire(factors), Mixer(factors)
-    plain, swings = _plain(wiring, mixer)
-    random = np.random.default_rng(0)
-    free = [plain, *_population(wiring, _FREE, replicas // 2, plain, random)]
-    frozen = list(_population(wiring, _FROZEN, (replicas - 1) // 2, plain, random)) or [plain]
+    """One replica is plain BP and the rest are free or frozen, half each.
 
-    proposals, bests = [plain.beliefs], []
-    for population in (free, frozen):
-        bests.append(mixer.splice(population))
-        proposals += [mixer.weigh(population, bests[-1]), _even(mixer, population)]
-    log_z = np.array([bests[0].log_z, plain.log_z, bests[1].log_z])
-    return Survey(replicas, proposals, bests[0], log_z, swings)
+    From 9 replicas up, about as many again are conditioned.
+    """
+    runs = _Runs(factors)
+    mixer, plain = runs.mixer, runs.plain
+    free = [plain, *runs.population(runs.free, replicas // 2)]
+    frozen = runs.population(runs.frozen, (replicas - 1) // 2) or [plain]
+    best_free, best_frozen = mixer.splice(free), mixer.splice(frozen)
 
-
-def _plain(wiring: Wiring, mixer: Mixer) -> tuple[Replica, Floats]:
-    """Where BP does not settle, its average over time is a better answer than its last state."""
-    messages = np.zeros(wiring.slot_start[-1])
-    settled = _run(wiring, messages, _PLAIN) < 1e-3
-    snapshots = [_replica(wiring, messages)]
-    while not settled and len(snapshots) < _SNAPSHOTS:
-        _run(wiring, messages, [(_SWEEPS_PER_SNAPSHOT, 0.0, 1.0)])
-        snapshots.append(_replica(wiring, messages))
-    mean = _even(mixer, snapshots)
-    swing = np.mean([np.abs(shot.beliefs.states - mean.states) for shot in snapshots], axis=0)
-    log_z = np.mean([shot.log_z for shot in snapshots], axis=0)
-    return Replica(messages, mean, log_z), np.add.reduceat(swing, wiring.factors.state_start[:-1])
+    trees = condition(factors, best_free, replicas // 3 if replicas >= 9 else 1, runs.conditioned)
+    explained = np.array([tree.explained for tree in trees])
+    # Each variable listens to the tree that has most to say about it.
+    weights = explained**2 + 1e-12
+    proposals = [
+        plain.beliefs,
+        mixer.weigh(free, best_free),
+        mixer.even([replica.beliefs for replica in free]),
+        mixer.weigh(frozen, best_frozen),
+        mixer.even([replica.beliefs for replica in frozen]),
+        mixer.average([tree.beliefs for tree in trees], weights / weights.sum(axis=0)),
+    ]
+    of_trees = np.mean([tree.log_z for tree in trees], axis=0)
+    log_z = np.array([best_free.log_z, plain.log_z, best_frozen.log_z, of_trees])
+    return Survey(replicas, proposals, log_z, best_free, runs.restlessness, explained.max(axis=0))
 
 
-def _population(
-    wiring: Wiring, stages: list[Stage], size: int, plain: Replica, random: np.random.Generator
-) -> Iterator[Replica]:
-    """Every other start opposes the replica before it, which finds a mode's mirror image."""
-    factors = wiring.factors
-    slot_state = factors.slot_states()
-    value = np.arange(len(factors.unary)) - factors.state_start[owners(factors.state_start)]
-    previous = plain
-    for index in range(size):
-        start = random.normal(0, 2, len(value))
-        if index % 2 == 0:
-            start = 0.3 * start - np.log(previous.beliefs.states + 0.02)
-        elif index % 6 == 1:
-            # The same preference everywhere, for models whose neighbours like to agree.
-            start = random.normal(0, 4, value.max() + 1)[value]
-        messages = start[slot_state]
-        _run(wiring, messages, stages)
-        previous = _replica(wiring, messages)
-        yield previous
+class _Runs:
+    def __init__(self, factors: Factors) -> None:
+        self.wiring, self.mixer = wire(factors), Mixer(factors)
+        self.random = np.random.default_rng(0)
+        messages = np.zeros(self.wiring.slot_start[-1])
+        residual, sweeps = iterate(self.wiring, messages, _PLAIN_SWEEPS, _DAMPING, _SETTLED, 1.0, True)
+        settled = residual < _SETTLED
+        # Other runs may take as long as this one needed. If it never settled, nor will they.
+        self.patience = max(_LEAST_PATIENCE, 2 * sweeps if settled else 0)
+        if settled:
+            iterate(self.wiring, messages, self.patience, _DAMPING, 1e-6, 1.0, True)
+        self.plain, self.restlessness = self._time_average(messages, 1 if settled else _SNAPSHOTS)
 
+    def _time_average(self, messages: Floats, count: int) -> tuple[Replica, Floats]:
+        """Where BP does not settle, its mean over time is a better answer than its last state."""
+        snapshots = []
+        for _ in range(count):
+            iterate(self.wiring, messages, _SWEEPS_PER_SNAPSHOT, _DAMPING, 0.0, 1.0, True)
+            snapshots.append(read_out(self.wiring, messages, distrust=1.0))
+        mean = self.mixer.even([shot.beliefs for shot in snapshots])
+        swing = np.mean([np.abs(shot.beliefs.states - mean.states) for shot in snapshots], axis=0)
+        log_z = np.mean([shot.log_z for shot in snapshots], axis=0)
+        return Replica(messages, mean, log_z), np.add.reduceat(swing, self.wiring.factors.state_start[:-1])
 
-def _run(wiring: Wiring, messages: Floats, stages: list[Stage]) -> float:
-    for sweeps, tolerance, last_reverse in stages:
-        residual = iterate(wiring, messages, sweeps, DAMPING, tolerance, last_reverse)
-    return residual
+    def free(self, messages: Floats) -> Replica:
+        # A little reinforcement first keeps the start from washing out.
+        iterate(self.wiring, messages, 16, _DAMPING, 0.0, 0.8, True)
+        iterate(self.wiring, messages, self.patience, _DAMPING, _SETTLED, 1.0, True)
+        return read_out(self.wiring, messages, distrust=1.0)
 
+    def frozen(self, messages: Floats) -> Replica:
+        iterate(self.wiring, messages, 56, 0.5, 0.0, 0.2, False)
+        return read_out(self.wiring, messages, distrust=0.3)
 
-def _replica(wiring: Wiring, messages: Floats) -> Replica:
-    beliefs = beliefs_of(wiring, messages)
-    return Replica(messages, beliefs, local_log_z(wiring, beliefs))
+    def conditioned(self, unary: Floats, messages: Floats) -> Replica:
+        wiring = self.wiring._replace(factors=self.wiring.factors._replace(unary=unary))
+        iterate(wiring, messages, self.patience, _DAMPING, _SETTLED, 1.0, True)
+        return read_out(wiring, messages, distrust=1.0)
 
-
-def _even(mixer: Mixer, replicas: list[Replica]) -> Beliefs:
-    weights = np.full((len(replicas), mixer.factors.num_variables), 1 / len(replicas))
-    return mixer.average(replicas, weights)
+    def population(self, run: Callable[[Floats], Replica], size: int) -> list[Replica]:
+        """Every other start opposes the replica before it, which finds a mode's mirror image."""
+        factors = self.wiring.factors
+        slot_state = factors.slot_states()
+        value = np.arange(len(factors.unary)) - factors.state_start[owners(factors.state_start)]
+        replicas = [self.plain]
+        for index in range(size):
+            start = self.random.normal(0, 2, len(value))
+            if index % 2 == 0:
+                start = 0.3 * start - np.log(replicas[-1].beliefs.states + 0.02)
+            elif index % 6 == 1:
+                # The same preference everywhere, for models whose neighbours like to agree.
+                start = self.random.normal(0, 4, value.max() + 1)[value]
+            replicas.append(run(start[slot_state]))
+        return replicas[1:]

@@ -130,8 +130,14 @@ def _binary_log_odds(weights: Floats, first: int, keep: int, drop: int, cavity: 
 
 
 @kernel
-def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reverse: float) -> None:
-    """Update every message in place. `totals` must be those of the messages as they come in."""
+def sweep(
+    wiring: Wiring, messages: Floats, totals: Floats, damping: float, reverse: float, turn: int
+) -> None:
+    """Update every message in place. `totals` must be those of the messages as they come in.
+
+    With `turn` 0, all factors update at once. With 1 or -1 they take turns, forwards or backwards,
+    and each adds its change to `totals` for the next to see.
+    """
     factors, slot_start = wiring.factors, wiring.slot_start
     state_start, edge_variable = factors.state_start, factors.edge_variable
     size = wiring.scratch_size
@@ -141,10 +147,11 @@ def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reve
         np.empty(size),
         np.empty(size),
     )
-    for factor in range(len(wiring.rho)):
+    for index in range(len(wiring.rho)):
+        factor = len(wiring.rho) - 1 - index if turn < 0 else index
         first_edge, last_edge = factors.edge_start[factor], factors.edge_start[factor + 1]
         first_entry, last_entry = factors.entry_start[factor], factors.entry_start[factor + 1]
-        base = slot_start[first_edge]
+        base, rho = slot_start[first_edge], wiring.rho[factor]
 
         if last_entry - first_entry == 4 and not wiring.maximise:
             a, b = (
@@ -160,9 +167,13 @@ def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reve
             new_a = _binary_log_odds(wiring.weights, first_entry, 2, 1, cavity_b)
             new_b = _binary_log_odds(wiring.weights, first_entry, 1, 2, cavity_a)
             if not np.isnan(new_a + new_b):
-                for slot, old, new in ((base, old_a, new_a), (base + 2, old_b, new_b)):
+                for slot, state, old, new in ((base, a, old_a, new_a), (base + 2, b, old_b, new_b)):
                     odds = damping * old + (1 - damping) * new
-                    messages[slot], messages[slot + 1] = min(-odds, 0.0), min(odds, 0.0)
+                    off, on = min(-odds, 0.0), min(odds, 0.0)
+                    if turn:
+                        totals[state] += rho * (off - messages[slot])
+                        totals[state + 1] += rho * (on - messages[slot + 1])
+                    messages[slot], messages[slot + 1] = off, on
                 continue
 
         for edge in range(first_edge, last_edge):
@@ -188,12 +199,15 @@ def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reve
             _contract(_LOG_SUM, wiring.scaled[first_entry:], slots, cavity, outgoing, scratch)
 
         for edge in range(first_edge, last_edge):
-            peak = -np.inf
+            shift, peak = state_start[edge_variable[edge]] - slot_start[edge], -np.inf
             for slot in range(slot_start[edge], slot_start[edge + 1]):
                 damped = damping * messages[slot] + (1 - damping) * outgoing[slot - base]
                 outgoing[slot - base], peak = damped, max(peak, damped)
             for slot in range(slot_start[edge], slot_start[edge + 1]):
-                messages[slot] = max(outgoing[slot - base] - peak, MESSAGE_FLOOR)
+                message = max(outgoing[slot - base] - peak, MESSAGE_FLOOR)
+                if turn:
+                    totals[slot + shift] += rho * (message - messages[slot])
+                messages[slot] = message
 
 
 @kernel

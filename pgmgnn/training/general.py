@@ -23,7 +23,7 @@ from pgmgnn.training.recipes import Run
 STEPS = 20_000
 LEARNING_RATE = 3e-3
 BATCH_SIZE = 12
-TRAINING_SHARDS, VALIDATION_SHARDS = 90, 4
+TRAINING_SHARDS, VALIDATION_SHARDS = 56, 4
 MODELS_PER_FAMILY = 8  # in each shard
 # Large models get few replicas, so the network must see those counts too.
 REPLICAS = [33, 33, 33, 33, 21, 13, 5, 1]

@@ -13,10 +13,11 @@ def diagnosis(random: Generator) -> FactorModel:
     draft = Draft(random)
     rarity = log_uniform(random, 2e-5, 3e-2)
     priors = np.minimum(
-        rarity * random.lognormal(0, random.uniform(0.3, 2), between(random, 15, 110)), 0.3
+        rarity * random.lognormal(0, random.uniform(0.3, 2), between(random, 15, 260)), 0.3
     )
     causes = [draft.add_child([], np.array([1 - prior, prior])) for prior in priors]
     popularity = list(random.lognormal(0, 0.8, len(causes)))
+    certain = random.uniform(0, 0.6)
     leak = rarity * log_uniform(random, 0.01, 30)
 
     def add_effect(num_parents: int) -> int:
@@ -25,14 +26,14 @@ def diagnosis(random: Generator) -> FactorModel:
         # A chain of two-input gates is the same function, without the exponential table.
         effect = draft.add_child([], np.array([1 - min(leak, 0.1), min(leak, 0.1)]))
         for parent in parents:
-            strength = random.choice([1, 0.9, 0.8, 0.5, 0.2, 0.1, 0.05])
+            strength = 1.0 if random.random() < certain else random.choice([0.9, 0.8, 0.5, 0.2, 0.1, 0.05])
             effect = draft.add_child([effect, parent], _noisy_or(np.array([1, strength]), 0))
         return effect
 
     for _ in range(random.choice([0, between(random, 2, 12)])):
-        causes.append(add_effect(between(random, 2, 8)))
-        popularity.append(2.0)
-    widest = between(random, 6, 50)
+        causes.append(add_effect(round(log_uniform(random, 2, 40))))
+        popularity.append(log_uniform(random, 2, len(causes)))
+    widest = between(random, 6, len(causes) // 2 + 6)
     for _ in range(between(random, 2, 9)):
         draft.observe(add_effect(between(random, 3, widest)), int(random.random() < 0.85))
     return draft.model()
