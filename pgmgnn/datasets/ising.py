@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,17 @@ CUI = Prior(
     bias=lambda random, shape: random.uniform(-0.05, 0.05, shape),
     coupling=lambda random, shape: random.uniform(-1, 1, shape),
 )
+
+
+class Split(IntEnum):
+    TRAINING = 1
+    VALIDATION = 2
+    TEST = 3
+
+
+def generator(seed: int, split: Split, *keys: int) -> np.random.Generator:
+    """Random numbers that no other seed, split or keys share, so test models stay unseen."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(split, *keys)))
 
 
 def ising_model(structure: str, n: int, seed: int | None = None) -> "DiscreteMarkovNetwork":

@@ -12,6 +12,12 @@ from pgmgnn.domain import suggest
 RECIPES = {
     "general": "pgmgnn.training.general:train_general",
     "general-map": "pgmgnn.training.general_map:train_general_map",
+    "ising-variable-gru": "pgmgnn.training.gated:train_gated",
+    "ising-variable-lstm": "pgmgnn.training.gated:train_gated",
+    "ising-message-gru": "pgmgnn.training.gated:train_gated",
+    "ising-message-lstm": "pgmgnn.training.gated:train_gated",
+    "ising-message-attention": "pgmgnn.training.gated:train_gated",
+    "ising-vmpnn": "pgmgnn.training.vmpnn:train_vmpnn",
 }
 
 
