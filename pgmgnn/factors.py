@@ -70,6 +70,13 @@ class Factors(NamedTuple):
     def has_zero(self) -> Flags:
         return np.isneginf(np.minimum.reduceat(self.log_table, self.entry_start[:-1]))
 
+    def spreads(self) -> Floats:
+        """The range of the finite values of each table, and then of each variable's unary."""
+        values = np.concatenate([self.log_table, self.unary])
+        first = np.concatenate([self.entry_start[:-1], len(self.log_table) + self.state_start[:-1]])
+        lowest = np.minimum.reduceat(np.where(np.isfinite(values), values, np.inf), first)
+        return np.maximum.reduceat(values, first) - lowest
+
     def edge_strides(self) -> Ints:
         """How many entries apart two consecutive states of each edge's variable lie."""
         sizes = self.cardinalities[self.edge_variable]
@@ -118,9 +125,13 @@ class Factors(NamedTuple):
         unary = self.unary[self.state_start[:-1] + values].sum()
         return float(self.constant + unary + self.log_table[self.selected_entries(values)].sum())
 
-    def observing(self, variables: Ints, values: Ints) -> "Factors":
+    def observing(self, variables: ArrayLike, values: ArrayLike) -> "Factors":
         """The same model with every other state of these variables at zero."""
-        unary, observed = self.unary.copy(), self.state_start[variables] + values
+        variables = np.asarray(variables, np.int64)
+        unary, observed = (
+            self.unary.copy(),
+            self.state_start[variables] + np.asarray(values, np.int64),
+        )
         unary[self.states_of(variables)] = -np.inf
         unary[observed] = self.unary[observed]
         return self._replace(unary=unary)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgmgnn.elimination.reduction import merge_nested
 from pgmgnn.factors import Factors, Floats
 from pgmgnn.passing.bethe import read_out
 from pgmgnn.passing.decoding import decode
 from pgmgnn.passing.iteration import iterate
 from pgmgnn.passing.sweeps import Wiring, factor_logits, total_messages, wire
-from pgmgnn.solver import MarginalEstimate, ModeEstimate
+from pgmgnn.solver import MarginalEstimate, ModeEstimate, each_possible
 
 
 def check_stopping(max_iterations: int, tolerance: float) -> None:
@@ -37,23 +38,25 @@ class BeliefPropagation:
         return np.ones(factors.num_factors)
 
     def marginals(self, batch: Sequence[Factors]) -> list[MarginalEstimate | None]:
-        return [self._marginals(factors) for factors in batch]
+        return each_possible(self._marginals, batch)
 
     def mode(self, factors: Factors) -> ModeEstimate:
-        wiring = wire(factors, maximise=True, rho=self.factor_weights(factors))
+        merged = merge_nested(factors)
+        wiring = wire(merged.core, maximise=True, rho=self.factor_weights(merged.core))
         messages, converged = self._settle(wiring)
         totals = total_messages(wiring, messages)
-        values = decode(factors, totals, factor_logits(wiring, messages, totals))
-        return ModeEstimate(values, converged=converged)
+        values = decode(merged.core, totals, factor_logits(wiring, messages, totals))
+        return ModeEstimate(merged.expand_values(values), converged=converged)
 
     def _marginals(self, factors: Factors) -> MarginalEstimate:
-        wiring = wire(factors, rho=self.factor_weights(factors))
+        merged = merge_nested(factors)
+        wiring = wire(merged.core, rho=self.factor_weights(merged.core))
         messages, converged = self._settle(wiring)
         _, beliefs, local_log_z = read_out(wiring, messages)
         # What pruning left is possible, however far it underflows.
-        probabilities = np.maximum(beliefs.states, np.finfo(float).tiny)
-        log_z = factors.constant + float(local_log_z.sum())
-        return MarginalEstimate(probabilities, log_z, converged=converged)
+        beliefs = beliefs._replace(states=np.maximum(beliefs.states, np.finfo(float).tiny))
+        log_z = merged.core.constant + float(local_log_z.sum())
+        return MarginalEstimate(merged.expand(beliefs).states, log_z, converged=converged)
 
     def _settle(self, wiring: Wiring) -> tuple[Floats, bool]:
         schedule = int(self.max_iterations), float(self.damping), float(self.tolerance)

@@ -13,6 +13,7 @@ import numpy as np
 
 from pgmgnn.classical.bp import check_stopping
 from pgmgnn.compiled import kernel
+from pgmgnn.elimination.reduction import merge_nested
 from pgmgnn.factors import Factors, Floats
 from pgmgnn.passing.decoding import decode
 from pgmgnn.passing.sweeps import Wiring, factor_logits, max_marginalise, total_messages, wire
@@ -32,6 +33,8 @@ class MPLP:
 
     def mode(self, factors: Factors) -> ModeEstimate:
         """The best state decoded along the way. It is exact if its score meets the bound."""
+        merged = merge_nested(factors)
+        factors = merged.core
         wiring = wire(factors, maximise=True)
         messages = np.zeros(wiring.slot_start[-1])
         bound, best, best_score = np.inf, np.zeros(0, np.int64), -np.inf
@@ -47,7 +50,7 @@ class MPLP:
             settled = tight or before - bound < self.tolerance * sweeps
             if settled and self.tolerance > 0:
                 break
-        return ModeEstimate(best, bound, exact=tight, converged=settled)
+        return ModeEstimate(merged.expand_values(best), bound, exact=tight, converged=settled)
 
 
 def _bound(wiring: Wiring, messages: Floats, totals: Floats) -> float:

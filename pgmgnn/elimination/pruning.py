@@ -44,7 +44,7 @@ class Pruning:
         return np.flatnonzero(self.expand_states(chosen)) - self.original.state_start[:-1]
 
     def restrict_values(self, values: Ints) -> Ints:
-        """The inverse of `expand_values`; a state that was ruled out becomes the first that is not."""
+        """Undoes `expand_values`. A state that was ruled out becomes the first that is not."""
         targets = self.state_target[self.original.state_start[:-1] + values]
         targets = targets[targets >= 0]
         variables = owners(self.factors.state_start)[targets]
@@ -83,7 +83,7 @@ def prune(factors: Factors) -> Pruning:
 
     num_states = int(kept_states.sum())
     entry_target = _target_entries(factors, state_target, kept, num_states)
-    # Entries of a factor that is down to one free variable, or none, add to a unary or the constant.
+    # A factor that is down to one free variable, or none, adds to a unary or the constant.
     values = np.zeros(num_states + entry_start[-1] + 2)
     np.add.at(values, state_target, factors.unary)
     np.add.at(values, entry_target, factors.log_table)

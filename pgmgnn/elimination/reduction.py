@@ -1,6 +1,9 @@
 """Reducing a model exactly to its loopy core, so that trees and chains cost no iterations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from pgmgnn.elimination.buckets import plan_buckets
 from pgmgnn.elimination.eliminate import Elimination, eliminate
@@ -14,12 +17,10 @@ _MAX_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Reduction:
-    steps: list[Elimination | Pruning]
+    """`core` is a pruned model with the original's Z, or its highest score."""
 
-    @property
-    def core(self) -> Factors:
-        """A pruned model with the original's Z (or highest score). A forest has no variables left."""
-        return self.steps[-1].factors
+    core: Factors
+    steps: list[Elimination | Pruning]
 
     def expand(self, beliefs: Beliefs) -> Beliefs:
         """Marginals of the original, from those of the core. It can be called only once."""
@@ -39,15 +40,34 @@ class Reduction:
 
 
 def reduce(factors: Factors, maximise: bool = False) -> Reduction:
-    """Eliminate the leaves and two-neighbour variables of a pruned model, and merge nested scopes."""
+    """Eliminate the leaves and two-neighbour variables of a pruned model, and merge nested scopes.
+
+    A forest has no variables left.
+    """
+
+    def fringe(factors: Factors) -> Ints:
+        start, edges = grouped(factors.edge_variable, factors.num_variables)
+        return fringe_order(factors, start, owners(factors.edge_start)[edges])
+
+    return _simplify(factors, fringe, maximise)
+
+
+def merge_nested(factors: Factors) -> Reduction:
+    """Only merge. Apart, two factors on the same variables would be a loop to message passing."""
+    return _simplify(factors, lambda _: np.zeros(0, np.int64), maximise=False)
+
+
+def _simplify(factors: Factors, order_of: Callable[[Factors], Ints], maximise: bool) -> Reduction:
     steps: list[Elimination | Pruning] = []
     for _ in range(_MAX_ROUNDS):
-        start, edges = grouped(factors.edge_variable, factors.num_variables)
-        order = fringe_order(factors, start, owners(factors.edge_start)[edges])
-        elimination = eliminate(factors, plan_buckets(factors, order), maximise)
+        order = order_of(factors)
+        buckets = plan_buckets(factors, order)
+        if not len(order) and len(buckets.variable) == factors.num_factors:
+            break
+        elimination = eliminate(factors, buckets, maximise)
         pruning = prune(elimination.factors)
         steps += [elimination, pruning]
         factors = pruning.factors
         if factors.num_variables == elimination.factors.num_variables:
             break
-    return Reduction(steps)
+    return Reduction(factors, steps)

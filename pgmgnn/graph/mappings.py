@@ -26,7 +26,7 @@ def to_pyg(model: Any, mapping: Literal["factor", "variable", "message"] = "fact
 
 
 def _with_nodes(graph: FactorData) -> FactorData:
-    """Add what PyG's own layers read: `edge_index`, and `x` = (cardinality, arity), 0 if not apt."""
+    """Add what PyG's layers read: `edge_index`, and `x` as (cardinality, 0) or (0, arity)."""
     links = torch.stack([graph.edge_variable, len(graph.cardinality) + graph.edge_factor])
     graph.edge_index = torch.cat([links, links.flip(0)], dim=1)
     graph.x = torch.block_diag(graph.cardinality[:, None], graph.arity[:, None]).float()

@@ -182,9 +182,7 @@ class Engine(Inference):
 
     def _condition(self, evidence: Evidence, virtual_evidence: VirtualEvidence) -> Factors:
         observed = self._observed(evidence)
-        factors = self._model.factors.observing(
-            np.array(list(observed), np.int64), np.array(list(observed.values()), np.int64)
-        )
+        factors = self._model.factors.observing(list(observed), list(observed.values()))
         if isinstance(virtual_evidence, DiscreteFactor):
             raise TypeError("virtual_evidence must be a list of factors, not a single one")
         for factor in virtual_evidence or ():

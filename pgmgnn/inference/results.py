@@ -1,7 +1,9 @@
 """What `marginals` and `mpe` return."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
 
 from pgmgnn.domain import Domain
 from pgmgnn.factors import Floats, starts
@@ -76,7 +78,7 @@ class Marginals(_ByVariable[Floats]):
         return names.assign(probability=self._probabilities)
 
     def plot(self, variables: Iterable[Hashable] | None = None, ax: "Axes | None" = None) -> "Axes":
-        """A stacked bar for each variable; by default all, or in a large model the least certain."""
+        """A stacked bar per variable: by default all, or in a large model the least certain."""
         from pgmgnn.plots import plot_marginals
 
         positions = None if variables is None else self._domain.positions(variables)
@@ -114,3 +116,17 @@ class Assignment(_ByVariable[Hashable]):
 
     def __repr__(self) -> str:
         return self._describe(log_score=self.log_score, upper_bound=self.upper_bound)
+
+
+def mean_hellinger(
+    result: Mapping[Hashable, Floats],
+    truth: Mapping[Hashable, Floats],
+    observed: Container[Hashable] = (),
+) -> float:
+    """The error that every table of accuracy reports: the mean over the unobserved variables."""
+    distances = [
+        np.linalg.norm(np.sqrt(result[variable]) - np.sqrt(truth[variable])) / np.sqrt(2)
+        for variable in truth
+        if variable not in observed
+    ]
+    return float(np.mean(distances)) if distances else 0.0

@@ -38,6 +38,8 @@ def bounded(log_values: Tensor) -> Tensor:
 class CorrectedBP(nn.Module):
     def __init__(self, context: int, width: int, steps: int, maximise: bool) -> None:
         super().__init__()
+        if steps not in range(1, 1001):
+            raise ValueError(f"steps must be an integer from 1 to 1000, not {steps!r}")
         self.steps, self.maximise = steps, maximise
         self.embed = nn.Sequential(
             nn.Linear(context, 2 * width), nn.SiLU(), nn.Linear(2 * width, 2 * width)

@@ -74,12 +74,10 @@ class GeneralNetwork(Network):
         )
         factor_blend = segment_sum(blend[graph.edge_variable], graph.edge_factor, len(graph.arity))
         factor_blend = factor_blend / graph.arity[:, None]
-        state_logits = _mix(
-            states, graph.state_proposals, blend.index_select(0, graph.state_variable)
-        )
-        entry_logits = _mix(
-            entries, graph.entry_proposals, factor_blend.index_select(0, graph.entry_factor)
-        )
+        states = torch.cat([states, graph.state_proposals], dim=1)
+        entries = torch.cat([entries, graph.entry_proposals], dim=1)
+        state_logits = mix(states, blend.index_select(0, graph.state_variable))
+        entry_logits = mix(entries, factor_blend.index_select(0, graph.entry_factor))
         return Prediction(
             state_log_beliefs(graph, state_logits),
             entry_log_beliefs(graph, entry_logits),
@@ -93,7 +91,8 @@ class GeneralNetwork(Network):
         return (votes.double().softmax(dim=1) * graph.part_log_z).sum(dim=1) + correction
 
 
-def _mix(own: Tensor, proposals: Tensor, blend: Tensor) -> Tensor:
-    mixed = (torch.cat([own, proposals], dim=1) * blend[:, :-1]).sum(dim=1)
+def mix(sources: Tensor, blend: Tensor) -> Tensor:
+    """The logits of a tempered mixture. `blend` has a weight for each source, then the sharpness."""
+    mixed = (sources * blend[:, :-1]).sum(dim=1)
     logits = (mixed.double() + _TINY).log()
     return logits + blend[:, -1] * _TEMPERED_RANGE * torch.tanh(logits / _TEMPERED_RANGE)

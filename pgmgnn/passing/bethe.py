@@ -51,7 +51,9 @@ def _local_log_z(
     factors, state_start = wiring.factors, wiring.factors.state_start
     local, entropy = np.zeros(len(state_start) - 1), np.empty(len(state_start) - 1)
     for variable in range(len(local)):
-        entropy[variable] = _entropy(beliefs.states[state_start[variable] : state_start[variable + 1]])
+        entropy[variable] = _entropy(
+            beliefs.states[state_start[variable] : state_start[variable + 1]]
+        )
         local[variable] = entropy[variable]
         for state in range(state_start[variable], state_start[variable + 1]):
             local[variable] += beliefs.states[state] * factors.unary[state]
@@ -62,7 +64,10 @@ def _local_log_z(
         for entry in range(first, last):
             if beliefs.entries[entry] > 0:
                 own += beliefs.entries[entry] * factors.log_table[entry]
-        edges, stride = range(factors.edge_start[factor], factors.edge_start[factor + 1]), last - first
+        edges, stride = (
+            range(factors.edge_start[factor], factors.edge_start[factor + 1]),
+            last - first,
+        )
         for edge in edges:
             variable, slot = factors.edge_variable[edge], wiring.slot_start[edge]
             size = wiring.slot_start[edge + 1] - slot

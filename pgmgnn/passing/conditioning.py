@@ -65,7 +65,7 @@ def _split(factors: Factors, leaf: _Leaf, priority: Floats) -> list[Floats]:
     scores = priority * ties * _doubt(factors, beliefs.states) ** 0.3
     if scores.max() < 1e-6:
         return []
-    states = factors.states_of(scores.argmax(keepdims=True))
+    states = factors.states_of(np.array([scores.argmax()]))
     likeliest = states[beliefs.states[states].argmax()]
     only, without = leaf.unary.copy(), leaf.unary.copy()
     only[states[states != likeliest]] -= _EXCLUDED
@@ -85,4 +85,6 @@ def _mix(factors: Factors, root: Replica, leaves: list[Replica]) -> Conditioned:
     between = np.bincount(owners(factors.state_start), weights @ (states - mixed.states) ** 2)
     explained = np.clip(between / (_doubt(factors, mixed.states) + 1e-9), 0, 1)
     shares = (explained + 1e-9) / (explained + 1e-9).sum()
-    return Conditioned(mixed, root.log_z + shares * (logsumexp(log_z) - root.log_z.sum()), explained)
+    return Conditioned(
+        mixed, root.log_z + shares * (logsumexp(log_z) - root.log_z.sum()), explained
+    )

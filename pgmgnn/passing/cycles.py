@@ -57,7 +57,9 @@ def _correlate(factors: Factors, entries: Floats, contrast: Floats) -> tuple[Int
                 for b in range(arity):
                     if a != b:
                         source[link], target[link] = first_edge + a, first_edge + b
-                        correlation[link] += entries[entry] * contrast[states[a]] * contrast[states[b]]
+                        correlation[link] += (
+                            entries[entry] * contrast[states[a]] * contrast[states[b]]
+                        )
                         link += 1
             advance(states, scope, factors.state_start)
     # Beliefs that have not settled can disagree enough to leave the range.

@@ -53,7 +53,7 @@ def decode(factors: Factors, state_logits: Floats, entry_logits: Floats) -> Ints
     values = np.zeros(factors.num_variables, np.int64)
 
     def attempt(constraints: Flags) -> int:
-        scratch = np.ones(size, bool), np.zeros(size, bool), np.empty(size, np.int64)
+        scratch = np.ones(size, np.bool_), np.zeros(size, np.bool_), np.empty(size, np.int64)
         search = _Search(
             factors, state_logits, entry_logits, edge_factor, *incident, constraints, *scratch
         )

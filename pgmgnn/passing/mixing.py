@@ -72,11 +72,11 @@ class Mixer:
         return Beliefs(states, entries)
 
     def _gain(self, rival: Replica, states: Floats, log_z: Floats) -> tuple[Floats, Flags]:
-        """What the rival gains in each variable's region, and whether it disagrees at the variable."""
+        """What the rival gains in each variable's region, and whether it disagrees there."""
         change = np.abs(rival.beliefs.states - states)
         differs = np.bincount(self._state_variable, change) > 2 * _DISAGREEMENT
         region = _regions(self._start, self._neighbours, differs)
-        gains = np.bincount(region, rival.log_z - log_z)
+        gains = np.bincount(region, rival.log_z - log_z).astype(float)
         gains[0] = 0
         return gains[region], differs
 

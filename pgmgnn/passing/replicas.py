@@ -84,7 +84,9 @@ class _Runs:
         self.wiring, self.mixer = wire(factors), Mixer(factors)
         self.random = np.random.default_rng(0)
         messages = np.zeros(self.wiring.slot_start[-1])
-        residual, sweeps = iterate(self.wiring, messages, _PLAIN_SWEEPS, _DAMPING, _SETTLED, 1.0, True)
+        residual, sweeps = iterate(
+            self.wiring, messages, _PLAIN_SWEEPS, _DAMPING, _SETTLED, 1.0, True
+        )
         settled = residual < _SETTLED
         # Other runs may take as long as this one needed. If it never settled, nor will they.
         self.patience = max(_LEAST_PATIENCE, 2 * sweeps if settled else 0)
@@ -101,7 +103,9 @@ class _Runs:
         mean = self.mixer.even([shot.beliefs for shot in snapshots])
         swing = np.mean([np.abs(shot.beliefs.states - mean.states) for shot in snapshots], axis=0)
         log_z = np.mean([shot.log_z for shot in snapshots], axis=0)
-        return Replica(messages, mean, log_z), np.add.reduceat(swing, self.wiring.factors.state_start[:-1])
+        return Replica(messages, mean, log_z), np.add.reduceat(
+            swing, self.wiring.factors.state_start[:-1]
+        )
 
     def free(self, messages: Floats) -> Replica:
         # A little reinforcement first keeps the start from washing out.

@@ -121,7 +121,7 @@ def max_marginalise(
 
 @kernel
 def _binary_log_odds(weights: Floats, first: int, keep: int, drop: int, cavity: float) -> float:
-    """The message of a 2 x 2 table, whose axes have the strides `keep` and `drop`; NaN on underflow."""
+    """The message of a 2 x 2 table with strides `keep` and `drop`; NaN on underflow."""
     odds = np.exp(-abs(cavity))
     low, high = (odds, 1.0) if cavity > 0 else (1.0, odds)
     off = weights[first] * low + weights[first + drop] * high

@@ -56,7 +56,7 @@ class Chain:
         return (table / table.sum()).transpose(np.argsort(self._order))
 
     def argmax(self) -> Ints:
-        """The joint's largest entry, by branch and bound: no completion is likelier than its prefix."""
+        """The joint's largest entry, by branch and bound: no state is likelier than its prefix."""
         is_small = math.prod(self._shape) <= MAX_JOINT_ENTRIES
         runs_left = math.inf if is_small else len(self._shape) + _SPARE_RUNS
         best: Prefix | None = None
@@ -85,8 +85,7 @@ class Chain:
     def _conditionals(self, prefixes: Sequence[Prefix]) -> list[Floats]:
         """The distribution of the next variable after each prefix; zeros if that is impossible."""
         conditioned = (
-            self.factors.observing(self._variables[: len(prefix)], np.array(prefix, np.int64))
-            for prefix in prefixes
+            self.factors.observing(self._variables[: len(prefix)], prefix) for prefix in prefixes
         )
         conditionals = []
         for prefix, estimate in zip(prefixes, marginals(self.solver, conditioned), strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pgmgnn.elimination.reduction import reduce
-from pgmgnn.factors import Factors, Floats, Ints, owners
+from pgmgnn.factors import Factors, Ints, owners
 from pgmgnn.search.annealing import anneal, move_costs, start_chain
 from pgmgnn.search.blocks import block_move, fusion_move
 
@@ -36,7 +36,7 @@ def polish(factors: Factors, values: Ints, deadline: float | None = None) -> Int
 
 class _Search:
     def __init__(self, factors: Factors, values: Ints, deadline: float | None) -> None:
-        spreads = _spreads(factors)
+        spreads = factors.spreads()
         # To the exact moves, one zero outweighs all else. Annealing must be able to pass through.
         self.strict = _with_penalty(factors, 1 + spreads.sum())
         self.lenient = _with_penalty(factors, 2 * max(spreads.max(), 1.0))
@@ -65,7 +65,7 @@ class _Search:
         return self.deadline is None or time.monotonic() + self.slowest_step < self.deadline
 
     def _step(self, move: Callable[..., Ints], values: Ints, *proposal: Ints) -> Ints:
-        """An exact move cannot be interrupted, so none starts unless the slowest so far would fit."""
+        """A move cannot be interrupted, so none starts unless the slowest so far would fit."""
         if not self._has_time():
             return values
         began = time.monotonic()
@@ -91,18 +91,6 @@ class _Search:
                 if self._has_time():
                     anneal(chain, temperatures, self.random)
         return chain.values
-
-
-def _spreads(factors: Factors) -> Floats:
-    """The range of the finite values of each table and each unary."""
-
-    def spread(values: Floats, start: Ints) -> Floats:
-        lowest = np.minimum.reduceat(np.where(np.isfinite(values), values, np.inf), start[:-1])
-        return np.maximum.reduceat(values, start[:-1]) - lowest
-
-    return np.concatenate(
-        [spread(factors.log_table, factors.entry_start), spread(factors.unary, factors.state_start)]
-    )
 
 
 def _with_penalty(factors: Factors, penalty: float) -> Factors:

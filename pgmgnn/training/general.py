@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch_geometric.data import Batch
 from tqdm import trange
 
 from pgmgnn.checkpoints.checkpoint import Checkpoint
@@ -15,26 +14,27 @@ from pgmgnn.datasets.families import FAMILIES
 from pgmgnn.datasets.shards import cached_shard
 from pgmgnn.graph.factor_graph import FactorData
 from pgmgnn.nn.general import GeneralNetwork
+from pgmgnn.training.batches import BATCH_SIZE, drawn_batch, in_batches
 from pgmgnn.training.loop import Objective, Schedule, train
 from pgmgnn.training.marginal_loss import marginal_errors, marginal_loss, relative_errors
 from pgmgnn.training.muon import Muon
 from pgmgnn.training.recipes import Run
+from pgmgnn.training.seeding import seeded
 
-STEPS = 20_000
+STEPS = 12_000
 LEARNING_RATE = 3e-3
-BATCH_SIZE = 12
 TRAINING_SHARDS, VALIDATION_SHARDS = 56, 4
-MODELS_PER_FAMILY = 8  # in each shard
-# Large models get few replicas, so the network must see those counts too.
+# One model of each family per count makes a shard. Large models get few replicas, so the network
+# must see those counts too.
 REPLICAS = [33, 33, 33, 33, 21, 13, 5, 1]
 
 
 def train_general(run: Run) -> Checkpoint:
     training = generate(run, TRAINING, run.scaled(TRAINING_SHARDS))
     validation = generate(run, VALIDATION, run.scaled(VALIDATION_SHARDS))
-    torch.manual_seed(run.seed)
-    network = GeneralNetwork()
-    schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, validations=20, optimizer=Muon)
+    with seeded(run.seed):
+        network = GeneralNetwork()
+    schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, validations=12, optimizer=Muon)
     objective = marginal_objective(network, training, validation, run.seed)
     error = train(network, objective, schedule, run.file("state.ckpt"), run.show_progress)
     recipe = {
@@ -52,27 +52,15 @@ def train_general(run: Run) -> Checkpoint:
 def generate(run: Run, stream: int, shards: int) -> list[FactorData]:
     def make(shard: int) -> list[FactorData]:
         random = np.random.default_rng([run.seed, stream, shard])
-        # A short run makes even its one shard smaller.
-        count = min(MODELS_PER_FAMILY, run.scaled(MODELS_PER_FAMILY * TRAINING_SHARDS))
-        return [
-            generated_example(family, random, REPLICAS[index % len(REPLICAS)])
-            for family in FAMILIES
-            for index in range(count)
-        ]
+        # A very short run makes even its one shard smaller.
+        counts = REPLICAS[: run.scaled(len(REPLICAS) * TRAINING_SHARDS)]
+        return [generated_example(family, random, count) for family in FAMILIES for count in counts]
 
     return [
         example
         for shard in trange(shards, desc="labelling", disable=not run.show_progress)
         for example in cached_shard(run.file(f"models-{stream}-{shard}.pt"), partial(make, shard))
     ]
-
-
-def collate(examples: Sequence[FactorData]) -> FactorData:
-    return Batch.from_data_list(list(examples), follow_batch=["part_size"])
-
-
-def in_batches(examples: Sequence[FactorData]) -> list[FactorData]:
-    return [collate(examples[i : i + BATCH_SIZE]) for i in range(0, len(examples), BATCH_SIZE)]
 
 
 def marginal_objective(
@@ -83,10 +71,6 @@ def marginal_objective(
 ) -> Objective:
     held_back = in_batches(validation)
 
-    def batch(step: int) -> FactorData:
-        chosen = np.random.default_rng([seed, step]).integers(len(training), size=BATCH_SIZE)
-        return collate([training[index] for index in chosen])
-
     def validation_error() -> float:
         errors = [
             relative_errors(batch, marginal_errors(batch, network(batch).state_log_beliefs))
@@ -94,4 +78,8 @@ def marginal_objective(
         ]
         return torch.cat(errors).mean().item()
 
-    return Objective(batch, lambda batch, _: marginal_loss(batch, network(batch)), validation_error)
+    return Objective(
+        batch=partial(drawn_batch, training, seed),
+        loss=lambda batch, _: marginal_loss(batch, network(batch)),
+        validation_error=validation_error,
+    )

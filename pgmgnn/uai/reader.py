@@ -1,11 +1,8 @@
 """Reading UAI model and evidence files."""
 
-import gzip
 import math
 import re
-import zlib
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 
@@ -14,8 +11,8 @@ from pgmgnn.domain import Domain
 from pgmgnn.errors import InvalidModelError, TooLargeError
 from pgmgnn.factors import Floats, Ints, ranges, starts
 from pgmgnn.model import FactorModel, assemble, check_structure
+from pgmgnn.text import read_text
 
-MAX_FILE_BYTES = 2**30
 _COMMENT = re.compile(r"#[^\r\n]*")
 
 
@@ -30,29 +27,11 @@ def read_uai(path: PathLike) -> FactorModel:
 
 
 def read_evidence(path: PathLike) -> dict[int, int]:
-    """Read `{variable: state}`: a count and that many pairs, after an optional sample count of 1."""
+    """Read `{variable: state}`: a count and its pairs, after an optional sample count of 1."""
     try:
         return _parse_evidence(_read_words(path))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-
-
-def read_text(path: PathLike) -> str:
-    """A UTF-8 file's text, unzipped if its name ends in `.gz`."""
-    opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            # In pieces, so that a small archive of a huge text is refused without unpacking it all.
-            pieces, size = [], 0
-            while piece := file.read(2**24):
-                pieces.append(piece)
-                if (size := size + len(piece)) > MAX_FILE_BYTES:
-                    raise TooLargeError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
-    except UnicodeDecodeError:
-        raise ValueError("the file is not UTF-8 text") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"the file is not a whole gzip archive ({error})") from None
-    return "".join(pieces)
 
 
 def _read_words(path: PathLike) -> list[str]:

@@ -26,7 +26,7 @@ def binary_constraints(random: Generator) -> FactorModel:
         for scope in itertools.combinations(
             local_scope(random, size, group, between(random, 6, 13)), 2
         ):
-            forbidden = np.eye(*draft.shape(scope), dtype=bool)
+            forbidden = np.equal(*np.indices(draft.shape(scope)))
             if kind == "random" or (kind == "scheduling" and len(set(forbidden.shape)) > 1):
                 forbidden = random.random(forbidden.shape) < (
                     tightness if kind == "random" else 0.7

@@ -26,7 +26,9 @@ def diagnosis(random: Generator) -> FactorModel:
         # A chain of two-input gates is the same function, without the exponential table.
         effect = draft.add_child([], np.array([1 - min(leak, 0.1), min(leak, 0.1)]))
         for parent in parents:
-            strength = 1.0 if random.random() < certain else random.choice([0.9, 0.8, 0.5, 0.2, 0.1, 0.05])
+            strength = (
+                1.0 if random.random() < certain else random.choice([0.9, 0.8, 0.5, 0.2, 0.1, 0.05])
+            )
             effect = draft.add_child([effect, parent], _noisy_or(np.array([1, strength]), 0))
         return effect
 

@@ -85,7 +85,11 @@ def many_states(random: Generator) -> FactorModel:
     size = between(random, 8, max(10, 150 // states))
     reach = int(np.log(4e5) / np.log(states))
     draft = Draft(random, np.full(size, states))
-    scale, kind, shared = log_uniform(random, 0.25, 2.5), random.integers(3), random.random() < 0.5
+    scale, kind, shared = (
+        log_uniform(random, 0.25, 2.5),
+        between(random, 0, 2),
+        random.random() < 0.5,
+    )
     table = _pair_table(random, kind, states)
     density = random.uniform(0.55, 1)
     for a in range(size):

@@ -1,0 +1,88 @@
+"""`pgmgnn compare`."""
+
+import io
+import math
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pgmgnn.atomic import write_atomically
+from pgmgnn.cli.options import MODEL_HELP, EngineName, EvidenceFile, Observations, build_engine
+from pgmgnn.errors import ConvergenceWarning, TooLargeError
+
+_DEFAULT_ENGINES = [EngineName.gnn, EngineName.bp, EngineName.trw]
+
+
+def compare(
+    models: Annotated[list[Path], typer.Argument(help=MODEL_HELP, show_default=False)],
+    evidence: EvidenceFile = None,
+    observe: Observations = None,
+    engine: Annotated[
+        list[EngineName] | None,
+        typer.Option(case_sensitive=False, help="Can be repeated. By default gnn, bp and trw."),
+    ] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(help="A shipped name or a file, for gnn.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="A .png, .svg or .pdf for the figure, or a .csv for the table."),
+    ] = None,
+) -> None:
+    """Run engines side by side: their time, and their error where exact marginals fit in memory."""
+    import pandas as pd
+
+    from pgmgnn.cli.inputs import named_evidence, read_model
+    from pgmgnn.cli.outputs import check_output, to_csv, to_screen
+
+    check_output(output, [".png", ".svg", ".pdf", ".csv"])
+    engines = list(dict.fromkeys([EngineName.exact, *(engine or _DEFAULT_ENGINES)]))
+    rows = []
+    for path in dict.fromkeys(models):
+        model = read_model(path)
+        observed = named_evidence(model.domain, evidence, observe)
+        rows += [
+            {"model": str(path)} | row for row in _measure(model, observed, engines, checkpoint)
+        ]
+    table = pd.DataFrame(rows)
+    print(to_screen(table))
+    if output is not None and output.suffix.lower() == ".csv":
+        write_atomically(output, to_csv(table).encode())
+    elif output is not None:
+        from pgmgnn.plots import plot_comparison
+
+        picture = io.BytesIO()
+        plot_comparison(table).savefig(picture, format=output.suffix[1:].lower(), dpi=150)
+        write_atomically(output, picture.getvalue())
+
+
+def _measure(
+    model: Any, observed: dict[Any, Any], engines: list[EngineName], checkpoint: str | None
+) -> Iterator[dict[str, Any]]:
+    """A row for each engine. The first is the exact one."""
+    from pgmgnn.datasets.ising import ising_model
+    from pgmgnn.inference.results import mean_hellinger
+
+    truth = None
+    for name in engines:
+        inference = build_engine(name, model, checkpoint if name == EngineName.gnn else None)
+        row = {"engine": name.value, "error": math.nan, "log_z": math.nan, "seconds": math.nan}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            inference(ising_model("grid", 16, seed=0)).marginals()  # so that loading is not timed
+            began = time.perf_counter()
+            try:
+                result = inference.marginals(observed)
+            except TooLargeError:
+                yield row | {"note": "does not fit in memory"}
+                continue
+        row["seconds"] = time.perf_counter() - began
+        truth = result if name == EngineName.exact else truth
+        if truth is not None:
+            row["error"] = mean_hellinger(result, truth, observed)
+        if result.log_z is not None:
+            row["log_z"] = result.log_z
+        yield row | {"note": "" if result.converged else "not converged"}

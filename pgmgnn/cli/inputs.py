@@ -1,0 +1,101 @@
+"""Models and evidence, from files and from typed text."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+from pgmgnn.domain import Domain, suggest
+from pgmgnn.errors import InvalidModelError
+from pgmgnn.model import FactorModel
+from pgmgnn.text import read_text
+from pgmgnn.uai.reader import read_evidence, read_uai
+
+MODEL_SUFFIXES = (".uai", ".bif", ".xmlbif", ".xml", ".net", ".xdsl")
+
+
+def model_suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_model(path: Path) -> FactorModel:
+    suffix = model_suffix(path)
+    if suffix not in MODEL_SUFFIXES:
+        raise ValueError(f"{path}: a model file must end in one of {', '.join(MODEL_SUFFIXES)}")
+    if suffix == ".uai":
+        return read_uai(path)
+    from pgmgnn.convert.formats import parse_network
+
+    try:
+        return parse_network(read_text(path), suffix)
+    except ValueError as error:
+        raise InvalidModelError(f"{path}: {error}") from None
+
+
+class Spellings:
+    """Finds the name that some text stands for: as written, or loosely if only one fits."""
+
+    def __init__(self, names: Sequence[Hashable], kind: str) -> None:
+        self._names, self._kind = names, kind
+        self._exact = {str(name): index for index, name in enumerate(names)}
+        self._loose = defaultdict(list)
+        for index, name in enumerate(names):
+            self._loose[_loosely(str(name))].append(index)
+
+    def __contains__(self, text: str) -> bool:
+        return _loosely(text) in self._loose
+
+    def index(self, text: str) -> int:
+        for spelling in (text, text.strip()):
+            if spelling in self._exact:
+                return self._exact[spelling]
+        matches = self._loose.get(_loosely(text), [])
+        if len(matches) > 1:
+            choices = " or ".join(repr(self._names[index]) for index in matches)
+            raise ValueError(f"the {self._kind} {text.strip()!r} could be {choices}")
+        if not matches:
+            raise ValueError(
+                f"unknown {self._kind} {text.strip()!r}; {suggest(text.strip(), self._names)}"
+            )
+        return matches[0]
+
+
+def _loosely(text: str) -> str:
+    """Spreadsheets change letter case, write 1 as 1.0, and mark text with an apostrophe."""
+    return " ".join(text.split()).removeprefix("'").removesuffix(".0").casefold()
+
+
+def gather_evidence(
+    domain: Domain, file: Path | None, observations: list[str] | None
+) -> dict[int, int]:
+    """The position of each observed variable, and of its state."""
+    evidence = {} if file is None else read_evidence(file)
+    for variable, value in evidence.items():
+        if variable >= len(domain):
+            raise ValueError(
+                f"{file}: there is no variable {variable}, only 0 to {len(domain) - 1}"
+            )
+        if value >= (size := domain.cardinalities[variable]):
+            raise ValueError(
+                f"{file}: variable {variable} has no state {value}, only 0 to {size - 1}"
+            )
+
+    variables = Spellings(domain.variables if observations else [], "variable")
+    for observation in observations or []:
+        name, equals, state = observation.partition("=")
+        try:
+            if not equals:
+                raise ValueError("write it as VAR=STATE")
+            variable = variables.index(name)
+            value = Spellings(domain.states(variable), "state").index(state)
+            if evidence.setdefault(variable, value) != value:
+                raise ValueError("the variable is already observed in another state")
+        except ValueError as error:
+            raise ValueError(f"--observe {observation}: {error}") from None
+    return evidence
+
+
+def named_evidence(
+    domain: Domain, file: Path | None, observations: list[str] | None
+) -> dict[Hashable, Hashable]:
+    positions = gather_evidence(domain, file, observations)
+    return {domain.variables[at]: domain.states(at)[value] for at, value in positions.items()}
