@@ -34,7 +34,9 @@ def enumerate_weights(case):
     for state in np.ndindex(*case.cardinalities):
         if all(state[variable] == value for variable, value in case.evidence.items()):
             pairs = zip(case.scopes, case.tables, strict=True)
-            weights[state] = np.prod([table[tuple(state[v] for v in scope)] for scope, table in pairs])
+            weights[state] = np.prod(
+                [table[tuple(state[v] for v in scope)] for scope, table in pairs]
+            )
     return weights
 
 

@@ -50,7 +50,9 @@ def _filled(draw, size, scopes, zeros, fewest_states=1):
     tables = []
     for scope in scopes:
         shape = [cardinalities[variable] for variable in scope]
-        table = np.array(random.integers(1, 3, shape) if has_ties else random.lognormal(0, 0.7, shape), float)
+        table = np.array(
+            random.integers(1, 3, shape) if has_ties else random.lognormal(0, 0.7, shape), float
+        )
         kept = table[tuple(possible[scope])]
         table[random.random(shape) < share_of_zeros] = 0
         table[tuple(possible[scope])] = kept

@@ -1,0 +1,62 @@
+"""Small models written by hand."""
+
+import functools
+import gzip
+import itertools
+from importlib.resources import files
+
+import numpy as np
+from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+from pgmpy.readwrite import BIFReader
+
+from pgmgnn import FactorModel
+
+
+def factor(variables, values, names=None):
+    values = np.asarray(values, float)
+    return DiscreteFactor(list(variables), values.shape, values, state_names=names or {})
+
+
+def markov(*factors):
+    network = DiscreteMarkovNetwork()
+    for one in factors:
+        network.add_nodes_from(one.variables)
+        network.add_edges_from(itertools.combinations(one.variables, 2))
+    network.add_factors(*factors)
+    return network
+
+
+def sprinkler():
+    """P(rain, sprinkler | wet) is proportional to [[0, 0.216], [0.112, 0.0594]]."""
+    yes_no = dict.fromkeys(["rain", "sprinkler", "wet"], ("no", "yes"))
+    network = DiscreteBayesianNetwork([("rain", "wet"), ("sprinkler", "wet")])
+    wet = np.array([0, 0.9, 0.8, 0.99])
+    network.add_cpds(
+        TabularCPD("rain", 2, [[0.8], [0.2]], state_names=yes_no),
+        TabularCPD("sprinkler", 2, [[0.7], [0.3]], state_names=yes_no),
+        TabularCPD("wet", 2, [1 - wet, wet], ["rain", "sprinkler"], [2, 2], state_names=yes_no),
+    )
+    return network
+
+
+def grid(side, coupling=1.0, seed=0, states=2):
+    random = np.random.default_rng(seed)
+    cells = np.arange(side * side).reshape(side, side)
+    edges = np.concatenate(
+        [
+            np.stack([cells[:, :-1].ravel(), cells[:, 1:].ravel()], axis=1),
+            np.stack([cells[:-1].ravel(), cells[1:].ravel()], axis=1),
+        ]
+    )
+    tables = random.normal(0, coupling, len(edges))[:, None, None] * (2 * np.eye(states) - 1)
+    return FactorModel.pairwise(random.normal(0, 0.4, (side * side, states)), edges, tables)
+
+
+def bundled_path(name):
+    return files("pgmpy") / "utils" / "example_models" / f"{name}.bif.gz"
+
+
+@functools.cache
+def bundled(name):
+    return BIFReader(string=gzip.decompress(bundled_path(name).read_bytes()).decode()).get_model()

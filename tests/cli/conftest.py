@@ -1,0 +1,21 @@
+import pytest
+
+from pgmgnn.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as exit_info:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert (exit_info.value.code or 0) == status, printed.err
+        if status:
+            assert printed.err.startswith("error: ")
+            assert printed.err.count("\n") == 1
+        return printed.err if status else printed.out
+
+    return run

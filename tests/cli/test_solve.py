@@ -1,0 +1,121 @@
+import json
+import math
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pgmpy.readwrite import BIFWriter, NETWriter, XDSLWriter, XMLBIFWriter
+
+from pgmgnn import Checkpoint, write_uai
+from tests.builders import bundled_path, grid, sprinkler
+
+
+@pytest.fixture(autouse=True)
+def files(run):
+    Path("m.uai").write_text("BAYES 2 2 2 2 1 0 2 0 1 2 0.2 0.8 4 0.9 0.1 0.3 0.7")
+    Path("m.evid").write_text("1 1 0")
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [("MAR", [2, 2, 18 / 42, 24 / 42, 2, 1, 0]), ("MAP", [2, 1, 0]), ("PR", [math.log10(0.42)])],
+)
+@pytest.mark.parametrize("engine", ["auto", "gnn", "bp"])
+def test_uai_result_files(run, task, expected, engine):
+    run(
+        "solve",
+        "m.uai",
+        "--evidence",
+        "m.evid",
+        "--task",
+        task,
+        "--engine",
+        engine,
+        "--output",
+        f"o.{task}",
+    )
+    head, *numbers = Path(f"o.{task}").read_text().split()
+    assert head == task
+    assert [float(number) for number in numbers] == pytest.approx(expected)
+
+
+def test_tables(run):
+    assert "0.58" in run("solve", "m.uai")
+    run("solve", "m.uai", "--output", "o.csv")
+    assert pd.read_csv("o.csv")["probability"].tolist() == pytest.approx([0.2, 0.8, 0.42, 0.58])
+    run("solve", "m.uai", "--task", "map", "--output", "o.json")
+    assert json.loads(Path("o.json").read_text())["state"] == {"0": 1, "1": 1}
+
+
+@pytest.mark.parametrize(
+    ("writer", "name"),
+    [
+        (BIFWriter, "s.BIF"),
+        (XMLBIFWriter, "s.xmlbif"),
+        (NETWriter, "s.net"),
+        (XDSLWriter, "s.xdsl"),
+    ],
+)
+def test_pgmpys_formats(run, writer, name):
+    writer(sprinkler()).write(name)
+    run("solve", name, "--observe", "Wet = YES", "--output", "o.json")
+    assert json.loads(Path("o.json").read_text())["marginals"]["rain"]["yes"] == pytest.approx(
+        0.1714 / 0.3874
+    )
+    Path(name).write_text(Path(name).read_text()[:200])
+    assert name in run("solve", name, status=1)
+
+
+def test_a_gzipped_network(run):
+    assert "-2.20" in run("solve", bundled_path("asia"), "--observe", "xray=yes", "--task", "PR")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.uai"], "absent.uai: No such file"),
+        (["m.evid"], "must end in one of"),
+        (["cut.uai"], "cut.uai: the file ends"),
+        (["m.uai", "--evidence", "far.evid"], "there is no variable 5"),
+        (["m.uai", "--evidence", "m.uai"], "m.uai: "),
+        (["m.uai", "--observe", "1"], "VAR=STATE"),
+        (["m.uai", "--observe", "1=2"], "unknown state '2'"),
+        (["m.uai", "--evidence", "m.evid", "--observe", "1=1"], "already observed"),
+        (["zero.uai", "--observe", "0=0"], "probability zero"),
+        (["m.uai", "--engine", "gnn", "--checkpoint", "m.uai"], "cannot load checkpoint"),
+        (["m.uai", "--checkpoint", "general"], "--checkpoint needs"),
+        (["m.uai", "--engine", "mplp"], "use GNNInference"),
+        (["m.uai", "--task", "MAP"], "must end in .MAP"),
+        (["wide.uai", "--engine", "exact"], "of memory"),
+    ],
+)
+def test_a_fault_gets_one_line_and_leaves_the_output_alone(run, arguments, message):
+    Path("cut.uai").write_text("MARKOV 1 2 1 1 0 2 1")
+    Path("zero.uai").write_text("MARKOV 1 2 1 1 0 2 0 1")
+    Path("far.evid").write_text("1 5 0")
+    write_uai(grid(35 if "wide.uai" in arguments else 2), "wide.uai")
+    Path("o.MAR").write_text("earlier")
+    before = sorted(Path().iterdir())
+    assert message in run("solve", *arguments, "--output", "o.MAR", status=1)
+    assert Path("o.MAR").read_text() == "earlier"
+    assert sorted(Path().iterdir()) == before
+
+
+def test_compare(run):
+    write_uai(grid(5), "grid.uai")
+    run("compare", "m.uai", "grid.uai", "--output", "o.csv")
+    errors = pd.read_csv("o.csv").set_index(["model", "engine"])["error"]
+    assert errors["m.uai"].tolist() == pytest.approx([0] * 4, abs=1e-6)
+    assert 0 < errors["grid.uai", "gnn"] < errors["grid.uai", "bp"]
+    run("compare", "m.uai", "--engine", "bp", "--output", "o.png")
+    assert Path("o.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_train_on_a_folder(run):
+    Path("mine").mkdir()
+    assert "holds no file" in run("train", "mine", status=1)
+    assert "did you mean 'general'" in run("train", "generl", status=1)
+    write_uai(grid(4), "mine/a.uai")
+    Path("mine/a.uai.evid").write_text("1 0 1")
+    assert "held-back" in run("train", "mine", "--task", "map", "--time-limit", 1)
+    assert Checkpoint.load("mine.safetensors").architecture == "general-map"

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from pgmgnn import Checkpoint, ExactInference, GNNInference, LoopyBPInference
+from pgmgnn.checkpoints.networks import to_checkpoint, to_network
+from pgmgnn.datasets.examples import TEST
+from pgmgnn.datasets.families import FAMILIES
+from pgmgnn.elimination.pruning import prune
+from pgmgnn.graph.factor_graph import factor_graph
+from pgmgnn.nn.corrected_bp import CorrectedBP
+from pgmgnn.nn.general import GeneralNetwork
+from pgmgnn.nn.general_solver import GeneralSolver
+from pgmgnn.passing.iteration import iterate
+from pgmgnn.passing.sweeps import total_messages, wire
+from pgmgnn.queries.marginals import marginals
+from tests.builders import grid
+from tests.oracles import enumerate_weights, marginal, mean_error
+from tests.strategies import cores
+
+few = settings(max_examples=25)
+
+
+def one_replica(case):
+    return list(GNNInference(case.model(), replicas=1).marginals().values())
+
+
+@few
+@given(cores(), st.booleans())
+def test_untrained_steps_are_damped_bp(case, maximise):
+    factors = prune(case.conditioned()).factors
+    assume(factors.num_factors)
+    wiring, graph = wire(factors, maximise), factor_graph(factors)
+    messages = np.zeros(wiring.slot_start[-1])
+    network = CorrectedBP(context=3, width=8, steps=7, maximise=maximise)
+    result = network(graph, torch.ones(len(graph.edge_variable), 3), torch.tensor(messages))
+    iterate(wiring, messages, 7, 0.5, 0.0, 1.0, False)
+    assert result.state_logits.tolist() == pytest.approx(total_messages(wiring, messages))
+
+
+def test_the_untrained_engine_is_loopy_bp():
+    """With no corner to reduce, both run on the same graph."""
+    model = FAMILIES["relational"](np.random.default_rng([0, TEST]))
+    untrained = to_checkpoint(GeneralNetwork(), {}, 0)
+    ours, theirs = (
+        GNNInference(model, checkpoint=untrained, replicas=1).marginals(),
+        LoopyBPInference(model).marginals(),
+    )
+    assert mean_error(ours, theirs) < 1e-6
+    assert ours.log_z == pytest.approx(theirs.log_z, abs=1e-6)
+
+
+@few
+@given(st.lists(cores(), min_size=2, max_size=4))
+def test_a_batch_equals_its_members_run_alone(cases):
+    solver = GeneralSolver(to_network(Checkpoint.load("general")), replicas=9)
+    batch = [case.conditioned() for case in cases]
+    for factors, together in zip(batch, marginals(solver, batch), strict=True):
+        (alone,) = marginals(solver, [factors])
+        assert together.probabilities == pytest.approx(alone.probabilities, abs=1e-6)
+        assert together.log_z == pytest.approx(alone.log_z, abs=1e-5)
+
+
+@few
+@given(cores(), st.data())
+def test_the_order_of_states_does_not_matter(case, data):
+    orders = [data.draw(st.permutations(range(size))) for size in case.cardinalities]
+    tables = [
+        t[np.ix_(*(orders[v] for v in scope))]
+        for scope, t in zip(case.scopes, case.tables, strict=True)
+    ]
+    for order, before, after in zip(
+        orders, one_replica(case), one_replica(case._replace(tables=tables)), strict=True
+    ):
+        assert after == pytest.approx(before[order], abs=1e-4)
+
+
+@few
+@given(cores(), st.sampled_from([1e-30, 7.0, 1e30]))
+def test_the_scale_of_a_table_does_not_matter(case, scale):
+    scaled = case._replace(tables=[scale * case.tables[0], *case.tables[1:]])
+    assert np.concatenate(one_replica(scaled)) == pytest.approx(
+        np.concatenate(one_replica(case)), abs=1e-4
+    )
+
+
+@few
+@given(cores(zeros=False), st.floats(0.05, 20))
+def test_it_does_not_matter_which_factor_holds_a_unary_term(case, weight):
+    """The first two factors are on (1, 0) and (2, 0)."""
+    term = weight ** np.arange(case.cardinalities[0])
+    moved = case._replace(tables=[case.tables[0] * term, case.tables[1] / term, *case.tables[2:]])
+    assert np.concatenate(one_replica(moved)) == pytest.approx(
+        np.concatenate(one_replica(case)), abs=1e-3
+    )
+
+
+@given(cores())
+def test_zeros_are_respected_and_nothing_possible_is_ruled_out(case):
+    result = np.concatenate(list(GNNInference(case.model(), replicas=9).marginals().values()))
+    weights = enumerate_weights(case)
+    truth = np.concatenate([marginal(weights, variable) for variable in range(weights.ndim)])
+    assert (result[truth > 0] > 0).all()
+    assert (result[~prune(case.conditioned()).possible] == 0).all()
+    assert result.sum() == pytest.approx(weights.ndim)
+
+
+@pytest.mark.filterwarnings("ignore::pgmgnn.ConvergenceWarning")
+def test_the_shipped_network_halves_the_error_of_bp():
+    random = np.random.default_rng([0, TEST])
+    models = [
+        FAMILIES[name](random) for name in ("grid", "sparse", "dense", "clauses") for _ in range(4)
+    ]
+    truths = [ExactInference(model).marginals() for model in models]
+    ours, theirs = (
+        np.mean(
+            [
+                mean_error(engine(m).marginals(), truth)
+                for m, truth in zip(models, truths, strict=True)
+            ]
+        )
+        for engine in (GNNInference, LoopyBPInference)
+    )
+    assert ours < theirs / 2
+
+
+@pytest.mark.parametrize("coupling", [0, 1e-9, 1e3, 1e9])
+def test_extreme_couplings_give_distributions(coupling):
+    inference = GNNInference(grid(5, coupling, states=3))
+    result = inference.marginals()
+    assert [p.sum() for p in result.values()] == pytest.approx([1] * 25)
+    assert np.isfinite([result.log_z, inference.mpe().log_score]).all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_same_answer():
+    on_cpu, on_gpu = (GNNInference(grid(6), device=name).marginals() for name in ("cpu", "cuda"))
+    assert mean_error(on_cpu, on_gpu) < 1e-4

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from pgmgnn import AutoInference, ExactInference, FactorModel, GNNInference
+from tests.builders import grid
+
+
+def side_by_side(*models):
+    cardinalities, scopes, tables = [], [[]], [np.array(1.5)]
+    for model in models:
+        for scope, table in model.factors.tables():
+            scopes.append(scope + len(cardinalities))
+            tables.append(table)
+        cardinalities += model.factors.cardinalities.tolist()
+    return FactorModel.from_factors(cardinalities, scopes, tables)
+
+
+def test_each_part_gets_the_best_engine_that_fits():
+    parts = [grid(3), grid(10, 0.5), grid(2), grid(4)]
+    inference = AutoInference(side_by_side(*parts), memory_limit=20_000)
+    result = inference.marginals()
+    assert (result.method, result.exact) == ("exact+gnn", False)
+
+    engines = [ExactInference, GNNInference, ExactInference, ExactInference]
+    apart = [engine(part).marginals() for engine, part in zip(engines, parts, strict=True)]
+    expected = np.concatenate([p for one in apart for p in one.values()])
+    assert np.concatenate(list(result.values())) == pytest.approx(expected, abs=1e-6)
+    assert result.log_z == pytest.approx(1.5 + sum(one.log_z for one in apart))
+
+    state = inference.mpe()
+    assert (state.method, state.upper_bound) == ("exact+vmpnn", None)
+    assert state.log_score == pytest.approx(
+        1.5 + sum(ExactInference(part).mpe().log_score for part in parts)
+    )
+
+
+def test_the_result_says_what_ran():
+    assert AutoInference(grid(6)).marginals().method == "exact"
+    assert AutoInference(grid(6), memory_limit=100).marginals().method == "gnn"
+    assert AutoInference(grid(6), memory_limit=100).mpe().method == "vmpnn"

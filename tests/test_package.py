@@ -1,0 +1,65 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import pgmgnn
+from pgmgnn.checkpoints.checkpoint import shipped_names
+from pgmgnn.training.recipes import RECIPES
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(code, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True, **options
+    ).stdout
+
+
+def test_every_public_name_resolves_and_is_documented():
+    manual = (ROOT / "docs" / "api.md").read_text()
+    for name in pgmgnn.__all__:
+        assert getattr(pgmgnn, name).__doc__
+        assert f"`{name}" in manual
+    with pytest.raises(AttributeError, match="nothing"):
+        pgmgnn.nothing  # noqa: B018
+
+
+def test_importing_and_asking_for_help_load_nothing_heavy():
+    output = python(
+        "import sys, pgmgnn.cli\n"
+        "try: pgmgnn.cli.main(['--help'])\n"
+        "finally: print({'torch', 'pgmpy', 'numba', 'pandas'} & set(sys.modules))"
+    )
+    assert "solve" in output
+    assert output.endswith("set()\n")
+
+
+def test_the_numeric_core_runs_without_pgmpy():
+    output = python(
+        "import sys; sys.modules['pgmpy'] = None\n"
+        "from pgmgnn import FactorModel\n"
+        "from pgmgnn.exact.solver import ExactSolver\n"
+        "from pgmgnn.queries.marginals import marginals\n"
+        "model = FactorModel.from_factors([2], [[0]], [[0, 0]])\n"
+        "print(next(marginals(ExactSolver(), [model.factors])).probabilities)"
+    )
+    assert output == "[0.5 0.5]\n"
+
+
+def test_the_wheel_holds_every_checkpoint_and_runs_elsewhere(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    assert (tmp_path / "pgmgnn" / "py.typed").exists()
+    output = python(
+        "import pgmgnn\n"
+        "print(pgmgnn.__file__)\n"
+        f"for name in {list(RECIPES)}: print(pgmgnn.Checkpoint.load(name).recipe['name'])",
+        cwd=tmp_path,
+    )
+    assert output.split() == [str(tmp_path / "pgmgnn" / "__init__.py"), *RECIPES]
+    assert shipped_names() == sorted(RECIPES)

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from pgmgnn import Checkpoint, ExactInference, GNNInference, VMPNNInference, fit
+from pgmgnn.checkpoints.networks import to_checkpoint
+from pgmgnn.nn.general import GeneralNetwork
+from pgmgnn.nn.general_map import GeneralMapNetwork
+from pgmgnn.training.recipes import Run, run_recipe
+from pgmgnn.training.seeding import seeded
+from tests.builders import grid, sprinkler
+from tests.oracles import mean_error
+
+MODELS = [grid(4, seed=seed) for seed in range(12)]
+
+
+def untrained(network):
+    with seeded(0):
+        return to_checkpoint(network(width=8, steps=3), {"name": "untrained"}, 0)
+
+
+def test_a_short_fit_lowers_the_error_on_new_models(capsys):
+    start = untrained(GeneralNetwork)
+    tuned = fit(MODELS, init=start, steps=120, show_progress=False)
+    errors = tuned.recipe["held_back"]
+    assert errors["after"] < errors["before"]
+    assert (
+        f"BP {errors['bp']:.4g}, before {errors['before']:.4g}, after {errors['after']:.4g}"
+        in capsys.readouterr().out
+    )
+
+    fresh = [grid(4, seed=seed) for seed in range(100, 106)]
+    before, after = (
+        sum(
+            mean_error(GNNInference(m, checkpoint=one).marginals(), ExactInference(m).marginals())
+            for m in fresh
+        )
+        for one in (start, tuned)
+    )
+    assert after < before
+
+
+def test_a_map_fit_lowers_the_energy():
+    tuned = fit(
+        [grid(8, seed=seed) for seed in range(6)],
+        "map",
+        untrained(GeneralMapNetwork),
+        steps=150,
+        show_progress=False,
+    )
+    assert tuned.recipe["held_back"]["after"] < tuned.recipe["held_back"]["before"]
+    assert np.isfinite(VMPNNInference(grid(5), checkpoint=tuned).mpe(polish=False).log_score)
+
+
+def test_the_start_comes_back_if_training_does_harm(monkeypatch, capsys):
+    monkeypatch.setattr("pgmgnn.training.fit._LEARNING_RATE", 30.0)
+    start = Checkpoint.load("general")
+    assert fit(MODELS[0], init=start, steps=3, show_progress=False) is start
+    assert "starting weights are returned" in capsys.readouterr().out
+
+
+def test_a_second_call_takes_up_the_first_ones_work(tmp_path, monkeypatch):
+    options = {
+        "init": untrained(GeneralNetwork),
+        "steps": 20,
+        "run_folder": tmp_path,
+        "show_progress": False,
+    }
+    first = fit(MODELS, **options)
+    monkeypatch.delattr("pgmgnn.training.fit.Cutter")
+    monkeypatch.delattr("pgmgnn.training.general.marginal_loss")
+    assert fit(MODELS, **options).recipe == first.recipe
+    assert first.recipe["name"] == "fit"
+
+
+@pytest.mark.parametrize(
+    ("models", "options", "message"),
+    [
+        ([], {}, "at least one model"),
+        ([sprinkler()], {}, "nothing to learn"),
+        (MODELS, {"task": "joint"}, "task must be"),
+        (MODELS, {"time_limit": 0}, "time_limit"),
+        (MODELS, {"init": "general-map"}, "needs a 'general' init"),
+    ],
+)
+def test_a_bad_call(models, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(models, **options)
+
+
+@pytest.mark.parametrize("recipe", ["general", "general-map"])
+def test_a_recipe_runs_at_a_small_scale(tmp_path, recipe):
+    checkpoint = run_recipe(Run(recipe, tmp_path, scale=0.001, show_progress=False))
+    assert (checkpoint.architecture, checkpoint.recipe["models"]) == (recipe, 13)
+    assert checkpoint.settings == Checkpoint.load(recipe).settings
