@@ -115,6 +115,10 @@ class VariableGraph(Data):
             num_nodes=len(ising.bias),
         )
 
+    @property
+    def degrees(self) -> Tensor:
+        return self.edge_index[0].bincount(minlength=self.num_nodes)
+
 
 class MessageGraph(Data):
     """The message mapping: a node for each message i -> j, fed by each k -> i but j -> i.

@@ -175,8 +175,7 @@ class GatedNetwork(IsingNetwork):
             state, memory = self.update(self.mapping(state, graph, edge_input), state, memory)
         from_neighbours = self.readout(self.mapping.per_variable(state, graph))[:, 0]
         # Biases enter only along edges, so R gives what the neighbours add to a variable's own.
-        has_neighbours = graph.edge_index[1].bincount(minlength=graph.num_nodes) > 0
-        return 2 * graph.x[:, 0] + sign * from_neighbours * has_neighbours
+        return 2 * graph.x[:, 0] + sign * from_neighbours * (graph.degrees > 0)
 
     def update(self, message: Tensor, state: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Equations 9 and 13: h = U(h, m). Only an LSTM uses the memory."""
