@@ -15,3 +15,8 @@ def kernel(function: Function) -> Function:
     under its default fallback layer when two threads enter at once, as pgmpy's `predict` does.
     """
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def inlined(function: Function) -> Function:
+    """For a few lines of arithmetic that kernels use. Multiplies and adds may fuse."""
+    return numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")(function)

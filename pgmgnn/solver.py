@@ -41,6 +41,17 @@ class MarginalSolver(Protocol):
 
 
 @runtime_checkable
+class RowSolver(Protocol):
+    def marginals_of_rows(
+        self, factors: Factors, unaries: Floats
+    ) -> list[MarginalEstimate | None] | None:
+        """An optional short cut: one model, not pruned, with each row of `unaries` for its own.
+
+        None declines, and the rows are then solved one by one.
+        """
+
+
+@runtime_checkable
 class ModeSolver(Protocol):
     def mode(self, factors: Factors) -> ModeEstimate:
         """The solver's own decoding, with no search after it.

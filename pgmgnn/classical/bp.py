@@ -10,8 +10,8 @@ from pgmgnn.elimination.reduction import merge_nested
 from pgmgnn.factors import Factors, Floats
 from pgmgnn.passing.bethe import read_out
 from pgmgnn.passing.decoding import decode
-from pgmgnn.passing.iteration import iterate
-from pgmgnn.passing.sweeps import Wiring, factor_logits, total_messages, wire
+from pgmgnn.passing.iteration import iterate_in_threads
+from pgmgnn.passing.wiring import Wiring, factor_logits, total_messages, wire
 from pgmgnn.solver import MarginalEstimate, ModeEstimate, each_possible
 
 
@@ -62,7 +62,7 @@ class BeliefPropagation:
         schedule = int(self.max_iterations), float(self.damping), float(self.tolerance)
         if self.device == "cpu" or not wiring.factors.num_factors:
             messages = np.zeros(wiring.slot_start[-1])
-            residual, _ = iterate(wiring, messages, *schedule, 1.0, False)
+            residual = iterate_in_threads(wiring, messages, *schedule)
         else:
             from pgmgnn.passing.update import iterate_on  # torch takes seconds to import
 

@@ -15,8 +15,9 @@ from pgmgnn.classical.bp import check_stopping
 from pgmgnn.compiled import kernel
 from pgmgnn.elimination.reduction import merge_nested
 from pgmgnn.factors import Factors, Floats
+from pgmgnn.passing.contraction import MAX_SUM, contract
 from pgmgnn.passing.decoding import decode
-from pgmgnn.passing.sweeps import Wiring, factor_logits, max_marginalise, total_messages, wire
+from pgmgnn.passing.wiring import Wiring, factor_logits, total_messages, wire
 from pgmgnn.solver import ModeEstimate
 
 _DECODE_EVERY = 25
@@ -64,21 +65,16 @@ def _bound(wiring: Wiring, messages: Floats, totals: Floats) -> float:
 
 @kernel
 def _descend(wiring: Wiring, messages: Floats, totals: Floats, sweeps: int) -> None:
-    factors, slot_start, size = wiring.factors, wiring.slot_start, wiring.scratch_size
+    factors, slot_start, states = wiring.factors, wiring.slot_start, wiring.slot_state
+    size = wiring.scratch_size
     cavity, outgoing, scratch = np.empty(size), np.empty(size), np.empty(size)
     for _ in range(sweeps):
         for factor in range(len(factors.edge_start) - 1):
-            edges = range(factors.edge_start[factor], factors.edge_start[factor + 1])
-            base = slot_start[edges.start]
-            for edge in edges:
-                shift = factors.state_start[factors.edge_variable[edge]] - slot_start[edge]
-                for slot in range(slot_start[edge], slot_start[edge + 1]):
-                    cavity[slot - base] = totals[slot + shift] - messages[slot]
-            max_marginalise(wiring, factor, cavity, outgoing, scratch)
-            for edge in edges:
-                shift = factors.state_start[factors.edge_variable[edge]] - slot_start[edge]
-                for slot in range(slot_start[edge], slot_start[edge + 1]):
-                    totals[slot + shift] = (outgoing[slot - base] + cavity[slot - base]) / len(
-                        edges
-                    )
-                    messages[slot] = totals[slot + shift] - cavity[slot - base]
+            edges = factors.edge_start[factor], factors.edge_start[factor + 1]
+            base, entry = slot_start[edges[0]], factors.entry_start[factor]
+            for slot in range(base, slot_start[edges[1]]):
+                cavity[slot - base] = totals[states[slot]] - messages[slot]
+            contract(MAX_SUM, wiring.scaled, entry, slot_start, edges, cavity, outgoing, scratch)
+            for slot in range(base, slot_start[edges[1]]):
+                share = (outgoing[slot - base] + cavity[slot - base]) / (edges[1] - edges[0])
+                totals[states[slot]], messages[slot] = share, share - cavity[slot - base]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,8 @@ def train(
     output: Annotated[Path | None, typer.Option(help="By default RECIPE.safetensors.")] = None,
     runs: Annotated[Path, typer.Option(help="Where progress is kept.")] = Path("runs"),
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    device: Annotated[str, typer.Option(help="Where to train, such as cuda.")] = "cpu",
+    jobs: Annotated[int, typer.Option(min=1, help="Processes that label examples.")] = 1,
     scale: Annotated[
         float | None, typer.Option(help="For a recipe: the share of it to run.")
     ] = None,
@@ -38,7 +41,10 @@ def train(
     ] = None,
 ) -> None:
     """Train a shipped checkpoint again, or tune one to your models. Run it again to resume."""
+    import joblib
+
     from pgmgnn.cli.outputs import check_output
+    from pgmgnn.devices import usable_device
     from pgmgnn.training.recipes import RECIPES, Run, run_recipe
 
     output = output or Path(f"{Path(recipe).resolve().name}.safetensors")
@@ -50,22 +56,27 @@ def train(
             )
         if scale is not None and not 0 < scale <= 1000:
             raise ValueError(f"--scale must be above 0 and at most 1000, not {scale}")
-        checkpoint = run_recipe(Run(recipe, runs, seed, scale or 1.0))
+        work = partial(
+            run_recipe, Run(recipe, runs, seed, scale or 1.0, device=usable_device(device))
+        )
     else:
         if scale is not None:
             raise ValueError("--scale is for a recipe; give a folder --time-limit")
         models = _read_folder(Path(recipe))
         from pgmgnn.training.fit import fit
 
-        checkpoint = fit(
+        work = partial(
+            fit,
             models,
             "map" if task == FitTask.map else "marginals",
             init or "general",
             time_limit,
             seed,
+            device=device,
             run_folder=runs,
         )
-    checkpoint.save(output)
+    with joblib.parallel_config(n_jobs=jobs):
+        work().save(output)
     print(f"wrote {output}")
 
 

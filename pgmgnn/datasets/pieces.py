@@ -1,8 +1,10 @@
 """Small models cut from a user's own, so that there is something to solve exactly and train on."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
@@ -12,12 +14,61 @@ from pgmgnn.elimination.reduction import reduce
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.exact.planning import plan
 from pgmgnn.factors import Factors, Floats, Ints, owners
+from pgmgnn.model import FactorModel, as_factor_model
 from pgmgnn.passing.iteration import iterate
-from pgmgnn.passing.sweeps import softmax, total_messages, wire
+from pgmgnn.passing.replicas import default_replicas
+from pgmgnn.passing.wiring import softmax, total_messages, wire
 
 # Larger examples would slow each training step for little gain.
 _MAX_VARIABLES, _MAX_ENTRIES = 300, 20_000
 _MAX_FAILURES = 20
+_HELD_BACK = 6  # one in this many
+
+
+class Piece(NamedTuple):
+    factors: Factors
+    replicas: int  # as many as its whole model would get
+    held_back: bool
+
+
+def loopy_cores(models: Iterable[Any], maximise: bool) -> list[Factors]:
+    if isinstance(models, FactorModel | nx.Graph):
+        models = [models]
+    if isinstance(models, str | Mapping):
+        raise TypeError(f"models must be a list of models, not a {type(models).__name__}")
+    cores = []
+    for index, model in enumerate(models):
+        try:
+            cores.append(reduce(prune(as_factor_model(model).factors).factors, maximise).core)
+        except ImpossibleEvidenceError:
+            raise ImpossibleEvidenceError(
+                f"model {index} has no state of positive probability"
+            ) from None
+    if not cores:
+        raise ValueError("fit needs at least one model")
+    if not any(core.num_variables for core in cores):
+        raise ValueError("reduction solves these models exactly, so there is nothing to learn")
+    return [core for core in cores if core.num_variables]
+
+
+def pieces_in_turn(
+    cores: list[Factors], maximise: bool, random: np.random.Generator
+) -> Iterator[Piece]:
+    """One piece from each model after another. Whole models are held back if there are enough."""
+
+    def pieces(core: Factors) -> Iterator[Factors]:
+        yield from Cutter(core, maximise).pieces(random)
+
+    sources = {int(index): pieces(cores[index]) for index in random.permutation(len(cores))}
+    held_models, made = set(list(sources)[_HELD_BACK - 1 :: _HELD_BACK]), 0
+    while sources:
+        for index, source in list(sources.items()):
+            if (piece := next(source, None)) is None:
+                del sources[index]
+                continue
+            made += 1
+            held_back = index in held_models if held_models else made % _HELD_BACK == 0
+            yield Piece(piece, default_replicas(cores[index]), held_back)
 
 
 class Cutter:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmgnn.compiled import kernel
+from pgmgnn.elementary import exp_of_negative, log_of_positive
 from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets
 from pgmgnn.factors import Factors, Floats, Ints
 
 _BLOCK = 256
+_LOWEST = float(np.finfo(float).min)  # stands in for a peak of -inf, which would give NaN
 
 
 class _Walk(NamedTuple):
@@ -106,14 +108,10 @@ def _exponentiate(scores: Floats, peaks: Floats, totals: Floats) -> None:
     """Replace scores by exp(score - peak), and sum those over the states."""
     totals[:] = 0.0
     for state in range(len(scores)):
+        row = scores[state]
         for cell in range(len(peaks)):
-            score = scores[state, cell]
-            if score == -np.inf:
-                weight = 0.0
-            else:
-                weight = 1.0 if score == peaks[cell] else np.exp(score - peaks[cell])
-            scores[state, cell] = weight
-            totals[cell] += weight
+            row[cell] = exp_of_negative(row[cell] - max(peaks[cell], _LOWEST))
+            totals[cell] += row[cell]
 
 
 @kernel
@@ -130,7 +128,7 @@ def pass_up(factors: Factors, buckets: Buckets, maximise: bool, values: Floats) 
             if not maximise and len(walk.unary) > 1:
                 _exponentiate(scores, peaks, totals)
                 for cell in range(block):
-                    peaks[cell] += np.log(totals[cell])
+                    peaks[cell] += log_of_positive(totals[cell])
             _next_block(walk)
 
 

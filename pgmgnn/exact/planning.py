@@ -7,6 +7,7 @@ from pgmgnn.elimination.buckets import Buckets, plan_buckets
 from pgmgnn.elimination.ordering import greedy_order
 from pgmgnn.errors import TooLargeError
 from pgmgnn.factors import Factors, Floats, Ints, owners
+from pgmgnn.memory import format_bytes
 
 _BYTES_PER_ENTRY = 8
 # Past this many clique entries, the search for an order stops counting.
@@ -22,10 +23,10 @@ def plan(factors: Factors, memory_limit: float) -> Buckets:
     order = _cheapest_order(factors, memory_limit)
     if len(order) < factors.num_variables:
         at_least = _BYTES_PER_ENTRY * _HOPELESS / factors.cardinalities.max()
-        raise _refusal(f"more than {_size(at_least)}", memory_limit)
+        raise _refusal(f"more than {format_bytes(at_least)}", memory_limit)
     buckets = plan_buckets(factors, order)
     if (needed := memory_needed(buckets)) > memory_limit:
-        raise _refusal(_size(needed), memory_limit)
+        raise _refusal(format_bytes(needed), memory_limit)
     return buckets
 
 
@@ -64,14 +65,8 @@ def _sweep_rank(factors: Factors) -> Floats:
     return np.argsort(sweep).astype(float)
 
 
-def _size(num_bytes: float) -> str:
-    units = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB"]
-    power = min(int(np.log2(max(num_bytes, 1)) // 10), len(units) - 1)
-    return f"{num_bytes / 1024**power:.4g} {units[power]}"
-
-
 def _refusal(needed: str, memory_limit: float) -> TooLargeError:
     return TooLargeError(
-        f"exact inference needs {needed} of memory, and the limit is {_size(memory_limit)}; "
+        f"exact inference needs {needed} of memory, and the limit is {format_bytes(memory_limit)}; "
         "raise the limit or use GNNInference"
     )

@@ -7,7 +7,8 @@ import numpy as np
 
 from pgmgnn.elimination.eliminate import Elimination, eliminate
 from pgmgnn.exact.planning import plan
-from pgmgnn.factors import Beliefs, Factors
+from pgmgnn.exact.rows import marginals_of_rows
+from pgmgnn.factors import Beliefs, Factors, Floats
 from pgmgnn.solver import MarginalEstimate, ModeEstimate, each_possible
 
 DEFAULT_MEMORY_LIMIT = 4 * 2**30
@@ -27,6 +28,11 @@ class ExactSolver:
             return MarginalEstimate(beliefs.states, log_z, exact=True)
 
         return each_possible(solve, batch)
+
+    def marginals_of_rows(
+        self, factors: Factors, unaries: Floats
+    ) -> list[MarginalEstimate | None] | None:
+        return marginals_of_rows(factors, unaries, self.memory_limit)
 
     def beliefs(self, factors: Factors, with_factors: bool = True) -> tuple[Beliefs, float]:
         """The marginals of the variables and of the factors' scopes, and log Z."""

@@ -19,8 +19,8 @@ from pgmgnn.inference.frames import Rows
 from pgmgnn.inference.results import Assignment, Marginals
 from pgmgnn.model import FactorModel, as_factor_model
 from pgmgnn.queries.joints import Chain
-from pgmgnn.queries.marginals import marginals
-from pgmgnn.queries.mode import mode
+from pgmgnn.queries.marginals import marginals, solve_chunk
+from pgmgnn.queries.mode import mode, modes
 from pgmgnn.solver import MarginalSolver, ModeSolver
 
 Evidence = Mapping[Any, Any] | None
@@ -100,11 +100,38 @@ class Engine(Inference):
         self, evidence: Evidence = None, virtual_evidence: VirtualEvidence = None
     ) -> Marginals:
         """Every variable's marginal, and log Z, from one run."""
-        (estimate,) = marginals(self._summing(), [self._condition(evidence, virtual_evidence)])
+        (estimate,) = solve_chunk(self._summing(), [self._condition(evidence, virtual_evidence)])
         if estimate is None:
             raise ImpossibleEvidenceError
         self._report(estimate.converged)
         return Marginals(self._model.domain, estimate, self._name)
+
+    def batch_marginals(
+        self,
+        evidence: Iterable[Evidence] | None = None,
+        models: Iterable[Any] | None = None,
+        show_progress: bool = True,
+    ) -> list[Marginals]:
+        """`marginals` for many sets of evidence, for many other models, or for pairs of the two."""
+        if isinstance(evidence, Mapping) or (evidence is None and models is None):
+            raise TypeError("give a list of evidence dicts, a list of models, or both")
+        engines = [] if models is None else [self(model) for model in models]
+        observations = [None] * len(engines) if evidence is None else list(evidence)
+        engines = [self] * len(observations) if models is None else engines
+        if len(engines) != len(observations):
+            raise ValueError(f"got {len(observations)} sets of evidence for {len(engines)} models")
+        queries = (
+            one._condition(seen, None) for one, seen in zip(engines, observations, strict=True)
+        )
+        with _progress(show_progress, queries, total=len(engines), unit=" queries") as batch:
+            estimates = list(marginals(self._summing(), batch))
+        results = []
+        for index, (engine, estimate) in enumerate(zip(engines, estimates, strict=True)):
+            if estimate is None:
+                raise ImpossibleEvidenceError(f"the evidence at index {index} has probability zero")
+            results.append(Marginals(engine._model.domain, estimate, self._name))
+        self._report(all(result.converged for result in results))
+        return results
 
     def mpe(
         self,
@@ -127,9 +154,9 @@ class Engine(Inference):
 
     def predict(self, frame: pd.DataFrame, show_progress: bool = True) -> pd.DataFrame:
         """Each row completed with the most probable state of its empty cells and absent columns."""
-        rows, solver = Rows(frame, self._model), self._maximising()
+        rows = Rows(frame, self._model)
         with _progress(show_progress, rows.conditioned(), total=len(rows), unit=" rows") as batch:
-            estimates = rows.checked(mode(solver, factors) for factors in batch)
+            estimates = rows.checked(list(modes(self._maximising(), batch)))
         self._report(all(estimate.converged for estimate in estimates))
         return rows.state_frame([estimate.values for estimate in estimates])
 
@@ -137,7 +164,7 @@ class Engine(Inference):
         """For each row, `<variable>_<state>` of every variable that some row leaves unobserved."""
         rows = Rows(frame, self._model)
         with _progress(show_progress, rows.conditioned(), total=len(rows), unit=" rows") as batch:
-            estimates = rows.checked(marginals(self._summing(), batch))
+            estimates = rows.checked(list(marginals(self._summing(), batch)))
         self._report(all(estimate.converged for estimate in estimates))
         return rows.probability_frame([estimate.probabilities for estimate in estimates])
 

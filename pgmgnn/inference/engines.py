@@ -12,6 +12,7 @@ from pgmgnn.checkpoints.checkpoint import Checkpoint, as_checkpoint
 from pgmgnn.classical.bp import BeliefPropagation
 from pgmgnn.classical.mplp import MPLP
 from pgmgnn.classical.trw import TreeReweighted
+from pgmgnn.devices import usable_device
 from pgmgnn.exact.solver import DEFAULT_MEMORY_LIMIT, ExactSolver
 from pgmgnn.inference.adapter import Engine
 from pgmgnn.model import FactorModel
@@ -31,7 +32,7 @@ class _LearnedEngine(Engine):
         device: str,
         replicas: int | None = None,
     ) -> None:
-        self._network = _load(checkpoint, _usable(device))
+        self._network = _load(checkpoint, usable_device(device))
         super().__init__(model, _as_solver(self._network, replicas))
 
     def _check(self, model: FactorModel) -> None:
@@ -91,7 +92,7 @@ class LoopyBPInference(Engine):
         tolerance: float = 1e-8,
         device: str = "cpu",
     ) -> None:
-        solver = BeliefPropagation(max_iterations, damping, tolerance, _usable(device))
+        solver = BeliefPropagation(max_iterations, damping, tolerance, usable_device(device))
         super().__init__(model, solver, must_settle=tolerance > 0)
 
 
@@ -114,7 +115,9 @@ class TRWInference(Engine):
         device: str = "cpu",
         factor_weight: float | None = None,
     ) -> None:
-        solver = TreeReweighted(max_iterations, damping, tolerance, _usable(device), factor_weight)
+        solver = TreeReweighted(
+            max_iterations, damping, tolerance, usable_device(device), factor_weight
+        )
         super().__init__(model, solver, must_settle=tolerance > 0)
 
 
@@ -154,22 +157,9 @@ class AutoInference(Engine):
     def __init__(
         self, model: Any, *, memory_limit: float = AUTO_MEMORY_LIMIT, device: str = "cpu"
     ) -> None:
-        device = _usable(device)
+        device = usable_device(device)
         networks = (partial(_shipped_solver, name, device) for name in ("general", "general-map"))
         super().__init__(model, AutoSolver(ExactSolver(memory_limit), *networks))
-
-
-def _usable(device: str) -> str:
-    if (device := str(device)) != "cpu":
-        import torch
-
-        try:
-            torch.zeros(1, dtype=torch.float64, device=device).item()
-        except (AssertionError, RuntimeError, TypeError) as error:
-            raise ValueError(
-                f"cannot use device {device!r}: {str(error).splitlines()[0]}"
-            ) from None
-    return device
 
 
 def _load(checkpoint: Checkpoint | PathLike, device: str) -> "Network":

@@ -44,17 +44,12 @@ class Rows:
     def conditioned(self) -> Iterator[Factors]:
         return map(self._observing, self._distinct)
 
-    def checked(self, estimates: Iterable[Estimate | None]) -> list[Estimate]:
+    def checked(self, estimates: list[Estimate | None]) -> list[Estimate]:
         """The estimates of the distinct rows, unless one of those is impossible."""
-        possible = []
-        try:
-            for estimate in estimates:
-                if estimate is None:
-                    raise ImpossibleEvidenceError
-                possible.append(estimate)
-        except ImpossibleEvidenceError:
-            raise ImpossibleEvidenceError(self._explain_impossible(len(possible))) from None
-        return possible
+        for distinct, estimate in enumerate(estimates):
+            if estimate is None:
+                raise ImpossibleEvidenceError(self._explain_impossible(distinct))
+        return [estimate for estimate in estimates if estimate is not None]
 
     def state_frame(self, states: list[Ints]) -> pd.DataFrame:
         """The frame's own columns first, and then the other variables."""

@@ -55,8 +55,7 @@ class GeneralNetwork(Network):
 
     def forward(self, graph: FactorData) -> Prediction:
         description = self.describe(graph.variable_features)
-        context = torch.cat([graph.edge_features, description[graph.edge_variable]], dim=1)
-        propagation = self.propagate(graph, context, graph.messages)
+        propagation = self.propagate(graph, description)
         states = state_log_beliefs(graph, propagation.state_logits).exp().float()[:, None]
         entries = entry_log_beliefs(graph, propagation.entry_logits).exp().float()[:, None]
 
@@ -92,7 +91,7 @@ class GeneralNetwork(Network):
 
 
 def mix(sources: Tensor, blend: Tensor) -> Tensor:
-    """The logits of a tempered mixture. `blend` has a weight for each source, then the sharpness."""
+    """The logits of a tempered mixture. `blend` has each source's weight, then the sharpness."""
     mixed = (sources * blend[:, :-1]).sum(dim=1)
     logits = (mixed.double() + _TINY).log()
     return logits + blend[:, -1] * _TEMPERED_RANGE * torch.tanh(logits / _TEMPERED_RANGE)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pgmgnn.factors import Factors, Ints
 from pgmgnn.graph.factor_graph import FactorData, factor_graph, listed_entries, with_zeros
 from pgmgnn.logspace import segment_max
+from pgmgnn.memory import require_memory
 from pgmgnn.nn.corrected_bp import CorrectedBP, zeroed
 from pgmgnn.nn.invariants import STRUCTURE_FEATURES, degrees, structure_features
 from pgmgnn.nn.network import Network
@@ -19,8 +20,8 @@ from pgmgnn.passing.balancing import balance
 from pgmgnn.passing.bethe import read_out
 from pgmgnn.passing.decoding import decode, mode_by_reduction
 from pgmgnn.passing.iteration import iterate
-from pgmgnn.passing.sweeps import wire
 from pgmgnn.passing.update import state_log_beliefs, sum_entries, sum_states
+from pgmgnn.passing.wiring import wire
 from pgmgnn.solver import ModeEstimate
 
 _WARM_UP_SWEEPS = 40
@@ -62,7 +63,7 @@ class GeneralMapNetwork(Network):
 
     def forward(self, graph: FactorData) -> tuple[Tensor, Tensor]:
         """The log beliefs of the states, and the logits of the entries."""
-        propagation = self.propagate(graph, graph.edge_features, graph.messages)
+        propagation = self.propagate(graph)
         sharpness = self.sharpness(propagation.hidden)[:, 0].tanh().exp()
         logits = propagation.state_logits * sharpness[graph.state_variable]
         return state_log_beliefs(graph, logits), propagation.entry_logits
@@ -77,6 +78,7 @@ class GeneralMapNetwork(Network):
 
     @torch.inference_mode()
     def decode_core(self, core: Factors) -> Ints:
+        require_memory(core, "the network", per_entry=150, per_edge=600)
         factors = rescaled(core)
         states, entries = self(general_map_input(factors).to(self.device))
         return decode(

@@ -9,7 +9,8 @@ from torch_geometric.data import Batch
 
 from pgmgnn.elimination.reduction import Reduction, reduce
 from pgmgnn.factors import Beliefs, Factors, Ints
-from pgmgnn.graph.factor_graph import with_zeros
+from pgmgnn.graph.factor_graph import FactorData, with_zeros
+from pgmgnn.memory import require_memory
 from pgmgnn.nn.general import GeneralNetwork
 from pgmgnn.nn.general_input import general_input
 from pgmgnn.passing.decoding import decode, mode_by_reduction
@@ -52,7 +53,7 @@ class GeneralSolver:
     @torch.inference_mode()
     def core_beliefs(self, cores: Sequence[Factors]) -> list[tuple[Beliefs, float]]:
         """The beliefs and log Z of each loopy core."""
-        graphs = [general_input(core, self.replicas or default_replicas(core)) for core in cores]
+        graphs = [self._input(core) for core in cores]
         batch = graphs[0] if len(graphs) == 1 else Batch.from_data_list(graphs)
         prediction = self.network(batch.to(self.network.device))
         states = prediction.state_log_beliefs.exp().cpu().split([len(g.unary) for g in graphs])
@@ -65,3 +66,8 @@ class GeneralSolver:
             )
             for core, own, listed, z in zip(cores, states, entries, log_z, strict=True)
         ]
+
+    def _input(self, core: Factors) -> FactorData:
+        replicas = self.replicas or default_replicas(core)
+        require_memory(core, "the network", per_entry=150 + 25 * replicas, per_edge=600)
+        return general_input(core, replicas)

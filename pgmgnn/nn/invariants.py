@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pgmgnn.graph.factor_graph import FactorData
 from pgmgnn.logspace import segment_log_softmax, segment_sum
-from pgmgnn.passing.update import entry_log_beliefs, state_log_beliefs, sum_entries, sum_states
+from pgmgnn.passing.update import entry_log_beliefs, sum_entries
 
 STRUCTURE_FEATURES = 9
 MESSAGE_FEATURES = 11
@@ -63,7 +63,8 @@ def _mutual_information(graph: FactorData, entries: Tensor) -> Tensor:
 
 def message_features(
     graph: FactorData,
-    totals: Tensor,
+    beliefs: Tensor,
+    certainties: Tensor,
     cavities: Tensor,
     update: Tensor,
     change: Tensor,
@@ -71,12 +72,10 @@ def message_features(
 ) -> Tensor:
     """(edges, MESSAGE_FEATURES), from the new message `update` and its `change` from the old."""
     num_edges = len(graph.edge_variable)
-    belief = state_log_beliefs(graph, totals).float().exp()
-    certainty = sum_states(graph, belief * belief)[graph.edge_variable]
-    belief = belief[graph.slot_state]
+    belief, certainty = beliefs[graph.slot_state], certainties[graph.edge_variable]
     message = segment_log_softmax(update.float(), graph.slot_edge, num_edges).exp()
     cavity = segment_log_softmax(cavities.float(), graph.slot_edge, num_edges).exp()
-    change, last_change = change.float().clamp(-8, 8), last_change.float().clamp(-8, 8)
+    change, last_change = change.clamp(-8, 8), last_change.float().clamp(-8, 8)
     per_slot = [
         message * message,
         cavity * cavity,

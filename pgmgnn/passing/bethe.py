@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmgnn.compiled import kernel
+from pgmgnn.elementary import log_of_positive
 from pgmgnn.factors import Beliefs, Floats
-from pgmgnn.passing.sweeps import Wiring, factor_logits, softmax, total_messages
+from pgmgnn.passing.wiring import Wiring, factor_logits, softmax, total_messages
 
 
 class Replica(NamedTuple):
@@ -31,8 +32,7 @@ def read_out(wiring: Wiring, messages: Floats, distrust: float = 0.0) -> Replica
 def _entropy(probabilities: Floats) -> float:
     total = 0.0
     for p in probabilities:
-        if p > 0:
-            total -= p * np.log(p)
+        total -= p * log_of_positive(p)
     return total
 
 

@@ -47,15 +47,22 @@ def mode_by_reduction(factors: Factors, decode_core: Callable[[Factors], Ints]) 
 
 def decode(factors: Factors, state_logits: Floats, entry_logits: Floats) -> Ints:
     """The logits are log beliefs up to a constant, laid out like `unary` and `log_table`."""
-    has_zero = factors.has_zero()
-    incident = grouped(factors.edge_variable, factors.num_variables)
-    edge_factor, size = owners(factors.edge_start), len(state_logits)
+    has_zero, size = factors.has_zero(), len(state_logits)
+    incident_start, incident = grouped(factors.edge_variable, factors.num_variables)
     values = np.zeros(factors.num_variables, np.int64)
 
     def attempt(constraints: Flags) -> int:
-        scratch = np.ones(size, np.bool_), np.zeros(size, np.bool_), np.empty(size, np.int64)
         search = _Search(
-            factors, state_logits, entry_logits, edge_factor, *incident, constraints, *scratch
+            factors,
+            state_logits,
+            entry_logits,
+            owners(factors.edge_start),
+            incident_start,
+            incident,
+            has_zero=constraints,
+            allowed=np.ones(size, bool),
+            supported=np.zeros(size, bool),
+            trail=np.empty(size, np.int64),
         )
         return _assign(search, _order(search), values)
 

@@ -1,10 +1,14 @@
 """Sweeping until the messages settle."""
 
+from functools import partial
+
 import numpy as np
 
 from pgmgnn.compiled import kernel
 from pgmgnn.factors import Floats
-from pgmgnn.passing.sweeps import Wiring, softmax, sweep, total_messages
+from pgmgnn.parallel import thread_count, thread_map
+from pgmgnn.passing.sweeps import sweep
+from pgmgnn.passing.wiring import Wiring, shard, softmax, total_messages
 
 # Measuring the residual costs as much as a sweep.
 CHECK_EVERY = 8
@@ -42,18 +46,39 @@ def iterate(
     return residual, max_sweeps
 
 
+def iterate_in_threads(
+    wiring: Wiring, messages: Floats, max_sweeps: int, damping: float, tolerance: float
+) -> float:
+    """`iterate` with all factors at once, shared among threads if the model is large enough."""
+    count = thread_count(len(wiring.weights))
+    if count == 1:
+        return iterate(wiring, messages, max_sweeps, damping, tolerance, 1.0, False)[0]
+    shards = shard(wiring, count)
+    with thread_map(count) as each:
+        for step in range(1, max_sweeps + 1):
+            checked = step == max_sweeps or (tolerance > 0 and step % CHECK_EVERY == 0)
+            before = messages.copy() if checked else messages
+            totals = total_messages(wiring, messages)
+            each(
+                partial(
+                    sweep, messages=messages, totals=totals, damping=damping, reverse=1.0, turn=0
+                ),
+                shards,
+            )
+            if checked and (residual := _residual(wiring, before, messages, totals)) < tolerance:
+                break
+    return residual
+
+
 @kernel
 def _residual(wiring: Wiring, before: Floats, after: Floats, totals: Floats) -> float:
     """The largest change of a log message. A fall counts by the belief in its state.
 
     Around hard constraints the message of an unlikely state can fall for ever, to no effect.
     """
-    factors = wiring.factors
-    beliefs = softmax(factors.state_start, totals)
+    beliefs = softmax(wiring.factors.state_start, totals)
     residual = 0.0
-    for edge, variable in enumerate(factors.edge_variable):
-        shift = factors.state_start[variable] - wiring.slot_start[edge]
-        for slot in range(wiring.slot_start[edge], wiring.slot_start[edge + 1]):
-            change = after[slot] - before[slot]
-            residual = max(residual, change, -change * beliefs[slot + shift])
+    for slot, state in enumerate(wiring.slot_state):
+        change = after[slot] - before[slot]
+        residual = max(residual, change, -change * beliefs[state])
     return residual

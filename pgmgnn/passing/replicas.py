@@ -15,22 +15,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.factors import Beliefs, Factors, Floats, owners
+from pgmgnn.parallel import thread_count, thread_map
 from pgmgnn.passing.bethe import Replica, read_out
 from pgmgnn.passing.conditioning import condition
 from pgmgnn.passing.iteration import iterate
 from pgmgnn.passing.mixing import Mixer
-from pgmgnn.passing.sweeps import wire
+from pgmgnn.passing.wiring import wire
 
 PROPOSALS = ("plain", "free-weighted", "free-even", "frozen-weighted", "frozen-even", "conditioned")
 LOG_Z_SOURCES = ("free", "plain", "frozen", "conditioned")
 
 _DAMPING = 0.25
 _SETTLED = 2e-3
-_PLAIN_SWEEPS, _LEAST_PATIENCE = 400, 48
+_PLAIN_SWEEPS, _FROZEN_SWEEPS, _LEAST_PATIENCE = 400, 56, 48
 _SNAPSHOTS, _SWEEPS_PER_SNAPSHOT = 8, 3
 
 _MIN_REPLICAS, _MAX_REPLICAS = 5, 33
 _REPLICA_ENTRIES = 1_500_000
+
+_Found = tuple[Replica, list[Beliefs]]  # a population's best replica, and its two mixtures
 
 
 @dataclass(frozen=True)
@@ -58,22 +61,25 @@ def survey(factors: Factors, replicas: int) -> Survey:
     """
     runs = _Runs(factors)
     mixer, plain = runs.mixer, runs.plain
-    free = [plain, *runs.population(runs.free, replicas // 2)]
-    frozen = runs.population(runs.frozen, (replicas - 1) // 2) or [plain]
-    best_free, best_frozen = mixer.splice(free), mixer.splice(frozen)
+    free_starts, frozen_starts = runs.starts(replicas // 2), runs.starts((replicas - 1) // 2)
 
+    def explore(
+        run: Callable[[Floats], Replica], starts: list[Floats], also: list[Replica]
+    ) -> _Found:
+        population = [*also, *runs.population(run, starts)] or [plain]
+        best = mixer.splice(population)
+        even = mixer.even([replica.beliefs for replica in population])
+        return best, [mixer.weigh(population, best), even]
+
+    jobs = [(runs.free, free_starts, [plain]), (runs.frozen, frozen_starts, [])]
+    with thread_map(thread_count(len(factors.log_table) * _FROZEN_SWEEPS)) as each:
+        (best_free, free), (best_frozen, frozen) = each(lambda job: explore(*job), jobs)
     trees = condition(factors, best_free, replicas // 3 if replicas >= 9 else 1, runs.conditioned)
     explained = np.array([tree.explained for tree in trees])
     # Each variable listens to the tree that has most to say about it.
     weights = explained**2 + 1e-12
-    proposals = [
-        plain.beliefs,
-        mixer.weigh(free, best_free),
-        mixer.even([replica.beliefs for replica in free]),
-        mixer.weigh(frozen, best_frozen),
-        mixer.even([replica.beliefs for replica in frozen]),
-        mixer.average([tree.beliefs for tree in trees], weights / weights.sum(axis=0)),
-    ]
+    conditioned = mixer.average([tree.beliefs for tree in trees], weights / weights.sum(axis=0))
+    proposals = [plain.beliefs, *free, *frozen, conditioned]
     of_trees = np.mean([tree.log_z for tree in trees], axis=0)
     log_z = np.array([best_free.log_z, plain.log_z, best_frozen.log_z, of_trees])
     return Survey(replicas, proposals, log_z, best_free, runs.restlessness, explained.max(axis=0))
@@ -114,7 +120,7 @@ class _Runs:
         return read_out(self.wiring, messages, distrust=1.0)
 
     def frozen(self, messages: Floats) -> Replica:
-        iterate(self.wiring, messages, 56, 0.5, 0.0, 0.2, False)
+        iterate(self.wiring, messages, _FROZEN_SWEEPS, 0.5, 0.0, 0.2, False)
         return read_out(self.wiring, messages, distrust=0.3)
 
     def conditioned(self, unary: Floats, messages: Floats) -> Replica:
@@ -122,18 +128,23 @@ class _Runs:
         iterate(wiring, messages, self.patience, _DAMPING, _SETTLED, 1.0, True)
         return read_out(wiring, messages, distrust=1.0)
 
-    def population(self, run: Callable[[Floats], Replica], size: int) -> list[Replica]:
+    def starts(self, count: int) -> list[Floats]:
+        """Random log weights for the states."""
+        state_start = self.wiring.factors.state_start
+        value = np.arange(state_start[-1]) - state_start[owners(state_start)]
+        starts = []
+        for index in range(count):
+            starts.append(self.random.normal(0, 2, len(value)))
+            if index % 6 == 1:
+                # The same preference everywhere, for models whose neighbours like to agree.
+                starts[-1] = self.random.normal(0, 4, value.max() + 1)[value]
+        return starts
+
+    def population(self, run: Callable[[Floats], Replica], starts: list[Floats]) -> list[Replica]:
         """Every other start opposes the replica before it, which finds a mode's mirror image."""
-        factors = self.wiring.factors
-        slot_state = factors.slot_states()
-        value = np.arange(len(factors.unary)) - factors.state_start[owners(factors.state_start)]
         replicas = [self.plain]
-        for index in range(size):
-            start = self.random.normal(0, 2, len(value))
+        for index, start in enumerate(starts):
             if index % 2 == 0:
                 start = 0.3 * start - np.log(replicas[-1].beliefs.states + 0.02)
-            elif index % 6 == 1:
-                # The same preference everywhere, for models whose neighbours like to agree.
-                start = self.random.normal(0, 4, value.max() + 1)[value]
-            replicas.append(run(start[slot_state]))
+            replicas.append(run(start[self.wiring.slot_state]))
         return replicas[1:]

@@ -5,128 +5,21 @@ With a weight rho for each factor (1 for belief propagation), and all in logs:
     total(x_v)      = unary(x_v) + sum over f of rho_f * message_fv(x_v)
     cavity_fv(x_v)  = total(x_v) - reverse * message_fv(x_v)
     message_fv(x_v) = logsumexp or max, over the others, of table_f / rho_f + their cavities
-
-A *slot* is an (edge, state) pair. Messages lie in one flat vector of slots, each with maximum 0.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from pgmgnn.compiled import kernel
-from pgmgnn.factors import Factors, Floats, Ints, owners, starts
+from pgmgnn.compiled import inlined, kernel
+from pgmgnn.elementary import exp_of_negative, log_of_positive
+from pgmgnn.factors import Floats, Ints
+from pgmgnn.passing.contraction import LOG_SUM, MAX_SUM, SUM_PRODUCT, contract
+from pgmgnn.passing.wiring import Wiring
 
 # Around a loop of hard constraints a log message can double each sweep; this keeps it finite.
 MESSAGE_FLOOR = -1e6
 # Below this, a sum of probabilities may have lost terms, and is done again in logs.
 _UNDERFLOW = 1e-280
-_SUM_PRODUCT, _LOG_SUM, _MAX_SUM = 0, 1, 2
-
-
-class Wiring(NamedTuple):
-    """What sweeps need besides the messages, built once for a model."""
-
-    factors: Factors
-    maximise: bool
-    rho: Floats  # (factors,)
-    slot_start: Ints  # (edges + 1,)
-    scaled: Floats  # (entries,) table / rho, less each factor's maximum
-    weights: Floats  # (entries,) the exp of that
-    scratch_size: int
-
-
-def wire(factors: Factors, maximise: bool = False, rho: Floats | None = None) -> Wiring:
-    rho = np.ones(factors.num_factors) if rho is None else rho
-    entry_factor = owners(factors.entry_start)
-    peaks = np.maximum.reduceat(factors.log_table, factors.entry_start[:-1])
-    scaled = (factors.log_table - peaks[entry_factor]) / rho[entry_factor]
-    slot_start = starts(factors.cardinalities[factors.edge_variable])
-    largest = int(np.diff(factors.entry_start).max(initial=0))
-    return Wiring(factors, maximise, rho, slot_start, scaled, np.exp(scaled), largest)
-
-
-@kernel
-def total_messages(wiring: Wiring, messages: Floats) -> Floats:
-    """Each state's unnormalised log belief."""
-    factors = wiring.factors
-    totals = factors.unary.copy()
-    for factor in range(len(wiring.rho)):
-        for edge in range(factors.edge_start[factor], factors.edge_start[factor + 1]):
-            shift = factors.state_start[factors.edge_variable[edge]] - wiring.slot_start[edge]
-            for slot in range(wiring.slot_start[edge], wiring.slot_start[edge + 1]):
-                totals[slot + shift] += wiring.rho[factor] * messages[slot]
-    return totals
-
-
-@kernel
-def _add(semiring: int, a: float, b: float) -> float:
-    if semiring == _SUM_PRODUCT:
-        return a + b
-    return max(a, b) if semiring == _MAX_SUM else np.logaddexp(a, b)
-
-
-@kernel
-def _multiply(semiring: int, a: float, b: float) -> float:
-    return a * b if semiring == _SUM_PRODUCT else a + b
-
-
-@kernel
-def _contract(
-    semiring: int, table: Floats, slots: Ints, cavity: Floats, outgoing: Floats, scratch: Floats
-) -> None:
-    """All of one factor's messages, in time proportional to its table whatever its arity.
-
-    First the outer products of the leading cavities are built up. Then the table is folded, last
-    axis first; each fold meets the product of the axes before it, and gives that axis's message.
-    """
-    zero, one = (0.0, 1.0) if semiring == _SUM_PRODUCT else (-np.inf, 0.0)
-    arity = len(slots) - 1
-    scratch[0], level, rows = one, 0, 1
-    for axis in range(arity - 1):
-        first, size = slots[axis] - slots[0], slots[axis + 1] - slots[axis]
-        for row in range(rows):
-            for state in range(size):
-                product = _multiply(semiring, scratch[level + row], cavity[first + state])
-                scratch[level + rows + row * size + state] = product
-        level, rows = level + rows, rows * size
-
-    for axis in range(arity - 1, -1, -1):
-        first, size = slots[axis] - slots[0], slots[axis + 1] - slots[axis]
-        for state in range(size):
-            outgoing[first + state] = zero
-        for row in range(rows):
-            before, folded = scratch[level + row], zero
-            for state in range(size):
-                cell, slot = np.uint64(row * size + state), np.uint64(first + state)
-                value = (
-                    table[cell] if axis == arity - 1 else scratch[np.uint64(level + rows) + cell]
-                )
-                outgoing[slot] = _add(semiring, outgoing[slot], _multiply(semiring, before, value))
-                folded = _add(semiring, folded, _multiply(semiring, value, cavity[slot]))
-            scratch[level + row] = folded
-        if axis:
-            rows //= slots[axis] - slots[axis - 1]
-            level -= rows
-
-
-@kernel
-def max_marginalise(
-    wiring: Wiring, factor: int, cavity: Floats, outgoing: Floats, scratch: Floats
-) -> None:
-    """One factor's max-product messages. `cavity` and `outgoing` start at its first slot."""
-    edge_start, first_entry = wiring.factors.edge_start, wiring.factors.entry_start[factor]
-    slots = wiring.slot_start[edge_start[factor] : edge_start[factor + 1] + 1]
-    _contract(_MAX_SUM, wiring.scaled[first_entry:], slots, cavity, outgoing, scratch)
-
-
-@kernel
-def _binary_log_odds(weights: Floats, first: int, keep: int, drop: int, cavity: float) -> float:
-    """The message of a 2 x 2 table with strides `keep` and `drop`; NaN on underflow."""
-    odds = np.exp(-abs(cavity))
-    low, high = (odds, 1.0) if cavity > 0 else (1.0, odds)
-    off = weights[first] * low + weights[first + drop] * high
-    on = weights[first + keep] * low + weights[first + keep + drop] * high
-    return np.log(on / off) if min(on, off) > _UNDERFLOW else np.nan
+_BINARY_RUN = 256
 
 
 @kernel
@@ -138,109 +31,146 @@ def sweep(
     With `turn` 0, all factors update at once. With 1 or -1 they take turns, forwards or backwards,
     and each adds its change to `totals` for the next to see.
     """
-    factors, slot_start = wiring.factors, wiring.slot_start
-    state_start, edge_variable = factors.state_start, factors.edge_variable
-    size = wiring.scratch_size
-    cavity, weight, outgoing, scratch = (
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-    )
-    for index in range(len(wiring.rho)):
-        factor = len(wiring.rho) - 1 - index if turn < 0 else index
-        first_edge, last_edge = factors.edge_start[factor], factors.edge_start[factor + 1]
-        first_entry, last_entry = factors.entry_start[factor], factors.entry_start[factor + 1]
-        base, rho = slot_start[first_edge], wiring.rho[factor]
+    count, entry_start = len(wiring.rho), wiring.factors.entry_start
+    if turn or wiring.maximise or entry_start[count] - entry_start[0] > 4 * count:
+        _sweep_any(wiring, messages, totals, damping, reverse, turn, 0, count)
+    else:
+        for first in range(0, count, _BINARY_RUN):
+            last = min(first + _BINARY_RUN, count)
+            if not _sweep_binary(wiring, messages, totals, damping, reverse, first, last):
+                _sweep_any(wiring, messages, totals, damping, reverse, 0, first, last)
 
-        if last_entry - first_entry == 4 and not wiring.maximise:
-            a, b = (
-                state_start[edge_variable[first_edge]],
-                state_start[edge_variable[first_edge + 1]],
-            )
-            old_a, old_b = (
-                messages[base + 1] - messages[base],
-                messages[base + 3] - messages[base + 2],
-            )
-            cavity_a = totals[a + 1] - totals[a] - reverse * old_a
-            cavity_b = totals[b + 1] - totals[b] - reverse * old_b
-            new_a = _binary_log_odds(wiring.weights, first_entry, 2, 1, cavity_b)
-            new_b = _binary_log_odds(wiring.weights, first_entry, 1, 2, cavity_a)
-            if not np.isnan(new_a + new_b):
-                for slot, state, old, new in ((base, a, old_a, new_a), (base + 2, b, old_b, new_b)):
-                    odds = damping * old + (1 - damping) * new
-                    off, on = min(-odds, 0.0), min(odds, 0.0)
+
+@inlined
+def _binary_sums(
+    table: Floats, first: int, keep: int, drop: int, cavity: float, odds: float
+) -> tuple[float, float]:
+    """The message of a 2 x 2 table whose axes have the strides `keep` and `drop`.
+
+    `cavity` is the other variable's log odds, and `odds` is exp(-|cavity|).
+    """
+    at = np.uint64
+    low, high = (odds if cavity > 0 else 1.0), (1.0 if cavity > 0 else odds)
+    off = table[at(first)] * low + table[at(first + drop)] * high
+    return off, table[at(first + keep)] * low + table[at(first + keep + drop)] * high
+
+
+@kernel
+def _sweep_binary(
+    wiring: Wiring,
+    messages: Floats,
+    totals: Floats,
+    damping: float,
+    reverse: float,
+    first: int,
+    last: int,
+) -> bool:
+    """A run of 2 x 2 factors at once, in loops that vectorise. On underflow it does nothing."""
+    size, base = 2 * (last - first), wiring.slot_start[wiring.factors.edge_start[first]]
+    own, states = messages[base : base + 2 * size], wiring.slot_state[base : base + 2 * size]
+    weights = wiring.weights[wiring.factors.entry_start[first] :]
+    old, cavity, new = np.empty(size), np.empty(size), np.empty(size)
+    for edge in range(size):
+        old[edge] = own[2 * edge + 1] - own[2 * edge]
+        cavity[edge] = totals[states[2 * edge + 1]] - totals[states[2 * edge]] - reverse * old[edge]
+    for edge in range(size):
+        new[edge] = exp_of_negative(-abs(cavity[edge]))
+    underflows = False
+    for factor in range(last - first):
+        a, b = 2 * factor, 2 * factor + 1
+        off_a, on_a = _binary_sums(weights, 4 * factor, 2, 1, cavity[b], new[b])
+        off_b, on_b = _binary_sums(weights, 4 * factor, 1, 2, cavity[a], new[a])
+        new[a], new[b] = on_a / off_a, on_b / off_b
+        underflows |= min(off_a, on_a, off_b, on_b) < _UNDERFLOW
+    if underflows:
+        return False
+    for edge in range(size):
+        odds = damping * old[edge] + (1 - damping) * log_of_positive(new[edge])
+        own[2 * edge], own[2 * edge + 1] = min(-odds, 0.0), min(odds, 0.0)
+    return True
+
+
+@kernel
+def _sweep_any(
+    wiring: Wiring,
+    messages: Floats,
+    totals: Floats,
+    damping: float,
+    reverse: float,
+    turn: int,
+    first: int,
+    last: int,
+) -> None:
+    at, size = np.uint64, wiring.scratch_size
+    edge_start, entry_start = wiring.factors.edge_start, wiring.factors.entry_start
+    slot_start, states, weights, scaled = (
+        wiring.slot_start,
+        wiring.slot_state,
+        wiring.weights,
+        wiring.scaled,
+    )
+    cavity, weight = np.empty(size), np.empty(size)
+    outgoing, scratch = np.empty(size), np.empty(size)
+    for index in range(first, last):
+        factor = first + last - 1 - index if turn < 0 else index
+        edges, entry = (edge_start[factor], edge_start[factor + 1]), entry_start[factor]
+        base, rho = slot_start[edges[0]], wiring.rho[factor]
+        num_slots = slot_start[edges[1]] - base
+
+        if num_slots == 4 and not wiring.maximise:
+            old_a = messages[at(base + 1)] - messages[at(base)]
+            old_b = messages[at(base + 3)] - messages[at(base + 2)]
+            a = totals[states[at(base + 1)]] - totals[states[at(base)]] - reverse * old_a
+            b = totals[states[at(base + 3)]] - totals[states[at(base + 2)]] - reverse * old_b
+            off_a, on_a = _binary_sums(weights, entry, 2, 1, b, np.exp(-abs(b)))
+            off_b, on_b = _binary_sums(weights, entry, 1, 2, a, np.exp(-abs(a)))
+            if min(off_a, on_a, off_b, on_b) >= _UNDERFLOW:
+                a = damping * old_a + (1 - damping) * np.log(on_a / off_a)
+                b = damping * old_b + (1 - damping) * np.log(on_b / off_b)
+                for local, odds in enumerate((-a, a, -b, b)):
+                    slot, message = at(base + local), min(odds, 0.0)
                     if turn:
-                        totals[state] += rho * (off - messages[slot])
-                        totals[state + 1] += rho * (on - messages[slot + 1])
-                    messages[slot], messages[slot + 1] = off, on
+                        totals[states[slot]] += rho * (message - messages[slot])
+                    messages[slot] = message
                 continue
 
-        for edge in range(first_edge, last_edge):
-            shift, peak = state_start[edge_variable[edge]] - slot_start[edge], -np.inf
-            for slot in range(slot_start[edge], slot_start[edge + 1]):
-                cavity[slot - base] = totals[slot + shift] - reverse * messages[slot]
-                peak = max(peak, cavity[slot - base])
-            for local in range(slot_start[edge] - base, slot_start[edge + 1] - base):
-                cavity[local] -= peak
+        for local in range(num_slots):
+            slot = at(base + local)
+            cavity[local] = totals[states[slot]] - reverse * messages[slot]
+        _peak_at_zero(cavity, slot_start, edges)
 
-        slots, num_slots = slot_start[first_edge : last_edge + 1], slot_start[last_edge] - base
-        in_logs = wiring.maximise
-        if not in_logs:
-            for local in range(num_slots):
-                weight[local] = np.exp(cavity[local]) if cavity[local] else 1.0
-            _contract(_SUM_PRODUCT, wiring.weights[first_entry:], slots, weight, outgoing, scratch)
-            for local in range(num_slots):
-                in_logs |= outgoing[local] < _UNDERFLOW
-                outgoing[local] = np.log(outgoing[local])
         if wiring.maximise:
-            max_marginalise(wiring, factor, cavity, outgoing, scratch)
-        elif in_logs:
-            _contract(_LOG_SUM, wiring.scaled[first_entry:], slots, cavity, outgoing, scratch)
+            contract(MAX_SUM, scaled, entry, slot_start, edges, cavity, outgoing, scratch)
+        else:
+            for local in range(num_slots):
+                weight[local] = exp_of_negative(cavity[local])
+            contract(SUM_PRODUCT, weights, entry, slot_start, edges, weight, outgoing, scratch)
+            underflows = False
+            for local in range(num_slots):
+                underflows |= outgoing[local] < _UNDERFLOW
+                outgoing[local] = log_of_positive(outgoing[local])
+            if underflows:
+                contract(LOG_SUM, scaled, entry, slot_start, edges, cavity, outgoing, scratch)
 
-        for edge in range(first_edge, last_edge):
-            shift, peak = state_start[edge_variable[edge]] - slot_start[edge], -np.inf
-            for slot in range(slot_start[edge], slot_start[edge + 1]):
-                damped = damping * messages[slot] + (1 - damping) * outgoing[slot - base]
-                outgoing[slot - base], peak = damped, max(peak, damped)
-            for slot in range(slot_start[edge], slot_start[edge + 1]):
-                message = max(outgoing[slot - base] - peak, MESSAGE_FLOOR)
-                if turn:
-                    totals[slot + shift] += rho * (message - messages[slot])
-                messages[slot] = message
-
-
-@kernel
-def softmax(start: Ints, logits: Floats) -> Floats:
-    """Normalise each run of a flat vector."""
-    probabilities = np.empty_like(logits)
-    for run in range(len(start) - 1):
-        peak, total = -np.inf, 0.0
-        for index in range(start[run], start[run + 1]):
-            peak = max(peak, logits[index])
-        for index in range(start[run], start[run + 1]):
-            probabilities[index] = np.exp(logits[index] - peak) if logits[index] < peak else 1.0
-            total += probabilities[index]
-        for index in range(start[run], start[run + 1]):
-            probabilities[index] /= total
-    return probabilities
+        for local in range(num_slots):
+            outgoing[local] = damping * messages[at(base + local)] + (1 - damping) * outgoing[local]
+        _peak_at_zero(outgoing, slot_start, edges)
+        for local in range(num_slots):
+            slot, message = at(base + local), max(outgoing[local], MESSAGE_FLOOR)
+            if turn:
+                totals[states[slot]] += rho * (message - messages[slot])
+            messages[slot] = message
 
 
-@kernel
-def factor_logits(wiring: Wiring, messages: Floats, totals: Floats) -> Floats:
-    """Each entry's unnormalised log belief: its table, plus the cavities of its states."""
-    factors = wiring.factors
-    logits = wiring.scaled.copy()
-    for factor in range(len(wiring.rho)):
-        first, last = factors.entry_start[factor], factors.entry_start[factor + 1]
-        stride = last - first
-        for edge in range(factors.edge_start[factor], factors.edge_start[factor + 1]):
-            slot, state = wiring.slot_start[edge], factors.state_start[factors.edge_variable[edge]]
-            size = wiring.slot_start[edge + 1] - slot
-            stride //= size
-            for block in range(first, last, stride * size):
-                for value in range(size):
-                    cavity = totals[state + value] - messages[slot + value]
-                    for entry in range(block + value * stride, block + (value + 1) * stride):
-                        logits[entry] += cavity
-    return logits
+@inlined
+def _peak_at_zero(values: Floats, slot_start: Ints, edges: tuple[int, int]) -> None:
+    base = slot_start[edges[0]]
+    for edge in range(edges[0], edges[1]):
+        own, peak = (
+            range(np.uint64(slot_start[edge] - base), np.uint64(slot_start[edge + 1] - base)),
+            -np.inf,
+        )
+        for local in own:
+            peak = max(peak, values[local])
+        for local in own:
+            values[local] -= peak

@@ -10,7 +10,8 @@ from pgmgnn.factors import Floats
 from pgmgnn.graph.factor_graph import FactorData, factor_graph
 from pgmgnn.logspace import segment_log_softmax, segment_logsumexp, segment_max, segment_sum
 from pgmgnn.passing.iteration import CHECK_EVERY
-from pgmgnn.passing.sweeps import MESSAGE_FLOOR, Wiring
+from pgmgnn.passing.sweeps import MESSAGE_FLOOR
+from pgmgnn.passing.wiring import Wiring
 
 
 def total_messages(graph: FactorData, messages: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.exact.solver import ExactSolver
-from pgmgnn.factors import Factors, Ints
+from pgmgnn.factors import Factors, Floats, Ints
 from pgmgnn.solver import MarginalEstimate, MarginalSolver, ModeEstimate, ModeSolver, each_possible
 
 Estimate = TypeVar("Estimate", MarginalEstimate, ModeEstimate)
@@ -24,6 +24,11 @@ class AutoSolver:
 
     def marginals(self, batch: Sequence[Factors]) -> list[MarginalEstimate | None]:
         return each_possible(self._marginals, batch)
+
+    def marginals_of_rows(
+        self, factors: Factors, unaries: Floats
+    ) -> list[MarginalEstimate | None] | None:
+        return self.exact.marginals_of_rows(factors, unaries)
 
     def _marginals(self, factors: Factors) -> MarginalEstimate:
         def with_solver(solver: MarginalSolver, part: Factors) -> MarginalEstimate:

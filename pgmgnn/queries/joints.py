@@ -10,7 +10,7 @@ import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.factors import Factors, Floats, Ints
-from pgmgnn.queries.marginals import marginals
+from pgmgnn.queries.marginals import marginals, solve_chunk
 from pgmgnn.solver import MarginalSolver
 
 MAX_JOINT_ENTRIES = 10_000
@@ -87,8 +87,12 @@ class Chain:
         conditioned = (
             self.factors.observing(self._variables[: len(prefix)], prefix) for prefix in prefixes
         )
+        solver, is_single = self.solver, len(prefixes) == 1
+        estimates = (
+            solve_chunk(solver, [*conditioned]) if is_single else marginals(solver, conditioned)
+        )
         conditionals = []
-        for prefix, estimate in zip(prefixes, marginals(self.solver, conditioned), strict=True):
+        for prefix, estimate in zip(prefixes, estimates, strict=True):
             states = self.factors.states_of(self._variables[[len(prefix)]])
             conditionals.append(
                 np.zeros(len(states)) if estimate is None else estimate.probabilities[states]

@@ -2,14 +2,17 @@
 
 import math
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from pgmgnn.elimination.pruning import prune
 from pgmgnn.factors import Factors
 from pgmgnn.search.polish import polish
-from pgmgnn.solver import ModeEstimate, ModeSolver
+from pgmgnn.solver import ModeEstimate, ModeSolver, each_possible
 
 
 def mode(
@@ -35,3 +38,9 @@ def mode(
             "search longer with mpe(time_limit=...), or use ExactInference"
         )
     return replace(estimate, values=pruning.expand_values(values))
+
+
+def modes(solver: ModeSolver, batch: Iterable[Factors]) -> Iterator[ModeEstimate | None]:
+    """One state per model, through joblib, or None where the evidence proves impossible."""
+    jobs = (delayed(each_possible)(partial(mode, solver), [factors]) for factors in batch)
+    return (estimate for (estimate,) in Parallel(return_as="generator")(jobs))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch_geometric.data import Batch
 
 from pgmgnn.graph.factor_graph import FactorData
@@ -15,8 +16,9 @@ def drawn_batch(examples: Sequence[FactorData], seed: int, step: int) -> FactorD
     return collate([examples[index] for index in chosen])
 
 
-def in_batches(examples: Sequence[FactorData]) -> list[FactorData]:
-    return [collate(examples[i : i + BATCH_SIZE]) for i in range(0, len(examples), BATCH_SIZE)]
+def in_batches(examples: Sequence[FactorData], device: torch.device) -> list[FactorData]:
+    firsts = range(0, len(examples), BATCH_SIZE)
+    return [collate(examples[first : first + BATCH_SIZE]).to(device) for first in firsts]
 
 
 def collate(examples: Sequence[FactorData]) -> FactorData:

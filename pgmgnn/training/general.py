@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 import torch
-from tqdm import trange
+from joblib import Parallel, delayed
+from tqdm import tqdm
 
 from pgmgnn.checkpoints.checkpoint import Checkpoint
 from pgmgnn.checkpoints.networks import to_checkpoint
 from pgmgnn.datasets.examples import TRAINING, VALIDATION, generated_example
 from pgmgnn.datasets.families import FAMILIES
-from pgmgnn.datasets.shards import cached_shard
+from pgmgnn.datasets.shards import load_shard, save_shard
 from pgmgnn.graph.factor_graph import FactorData
 from pgmgnn.nn.general import GeneralNetwork
 from pgmgnn.training.batches import BATCH_SIZE, drawn_batch, in_batches
@@ -33,7 +34,7 @@ def train_general(run: Run) -> Checkpoint:
     training = generate(run, TRAINING, run.scaled(TRAINING_SHARDS))
     validation = generate(run, VALIDATION, run.scaled(VALIDATION_SHARDS))
     with seeded(run.seed):
-        network = GeneralNetwork()
+        network = GeneralNetwork().to(run.device)
     schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, validations=12, optimizer=Muon)
     objective = marginal_objective(network, training, validation, run.seed)
     error = train(network, objective, schedule, run.file("state.ckpt"), run.show_progress)
@@ -50,17 +51,21 @@ def train_general(run: Run) -> Checkpoint:
 
 
 def generate(run: Run, stream: int, shards: int) -> list[FactorData]:
-    def make(shard: int) -> list[FactorData]:
-        random = np.random.default_rng([run.seed, stream, shard])
-        # A very short run makes even its one shard smaller.
-        counts = REPLICAS[: run.scaled(len(REPLICAS) * TRAINING_SHARDS)]
-        return [generated_example(family, random, count) for family in FAMILIES for count in counts]
+    """Shards are labelled through joblib and saved here, so workers need no shared disk."""
+    paths = [run.file(f"models-{stream}-{shard}.pt") for shard in range(shards)]
+    missing = [shard for shard, path in enumerate(paths) if not path.exists()]
+    # A very short run makes even its one shard smaller.
+    counts = REPLICAS[: run.scaled(len(REPLICAS) * TRAINING_SHARDS)]
+    jobs = (delayed(_label)([run.seed, stream, shard], counts) for shard in missing)
+    waiting = tqdm(missing, "labelling", disable=not (run.show_progress and missing))
+    for shard, examples in zip(waiting, Parallel(return_as="generator")(jobs), strict=True):
+        save_shard(paths[shard], examples)
+    return [example for path in paths for example in load_shard(path)]
 
-    return [
-        example
-        for shard in trange(shards, desc="labelling", disable=not run.show_progress)
-        for example in cached_shard(run.file(f"models-{stream}-{shard}.pt"), partial(make, shard))
-    ]
+
+def _label(seed: list[int], counts: list[int]) -> list[FactorData]:
+    random = np.random.default_rng(seed)
+    return [generated_example(family, random, count) for family in FAMILIES for count in counts]
 
 
 def marginal_objective(
@@ -69,7 +74,7 @@ def marginal_objective(
     validation: Sequence[FactorData],
     seed: int,
 ) -> Objective:
-    held_back = in_batches(validation)
+    held_back = in_batches(validation, network.device)
 
     def validation_error() -> float:
         errors = [

@@ -30,7 +30,7 @@ def train_general_map(run: Run) -> Checkpoint:
     training = generate(run, TRAINING, run.scaled(TRAINING_MODELS))
     validation = generate(run, VALIDATION, run.scaled(VALIDATION_MODELS))
     with seeded(run.seed):
-        network = GeneralMapNetwork()
+        network = GeneralMapNetwork().to(run.device)
     schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, optimizer=Muon)
     objective = free_energy_objective(network, training, validation, run.seed)
     energy = train(network, objective, schedule, run.file("state.ckpt"), run.show_progress)
@@ -62,7 +62,7 @@ def free_energy_objective(
     validation: Sequence[FactorData],
     seed: int,
 ) -> Objective:
-    held_back = in_batches(validation)
+    held_back = in_batches(validation, network.device)
 
     def free_energy(batch: FactorData) -> Tensor:
         """G per edge."""

@@ -4,6 +4,7 @@ import copy
 import itertools
 import logging
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -57,7 +58,8 @@ def train(
     """Leave `network` with the weights of least validation error, and return that error.
 
     The starting weights compete too. Progress goes to `state_file` at each validation, and a run
-    that finds the file goes on from there.
+    that finds the file goes on from there. Under `torchrun`, the processes take turns at the
+    batches and each step averages their gradients.
     """
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     timer = lightning.callbacks.Timer(
@@ -65,8 +67,7 @@ def train(
         verbose=False,
     )
     trainer = lightning.Trainer(
-        accelerator=network.device.type,
-        devices=1,
+        **_placement(device := network.device),
         max_steps=schedule.steps,
         gradient_clip_val=1.0,
         callbacks=[timer],
@@ -86,8 +87,23 @@ def train(
         run = _Run(network.train(), objective, schedule, timer, state_file, bar)
         trainer.fit(run, ckpt_path=resume, weights_only=True)
     network.load_state_dict(run.best_weights)
-    network.eval()
+    network.to(device).eval()  # Lightning leaves it on the CPU
     return run.best_error
+
+
+def _placement(device: torch.device) -> dict[str, Any]:
+    if not torch.distributed.is_torchelastic_launched():
+        return {
+            "accelerator": device.type,
+            "devices": 1 if device.index is None else [device.index],
+        }
+    per_node = int(os.environ["LOCAL_WORLD_SIZE"])
+    return {
+        "accelerator": device.type,
+        "devices": per_node,
+        "num_nodes": int(os.environ["WORLD_SIZE"]) // per_node,
+        "strategy": "ddp_find_unused_parameters_true",  # Psi and Phi take turns
+    }
 
 
 class _Run(lightning.LightningModule):
@@ -116,10 +132,13 @@ class _Run(lightning.LightningModule):
     def progress(self) -> float:
         by_steps = self.global_step / self.schedule.steps
         by_time = self.timer.time_elapsed() / (self.schedule.time_limit or math.inf)
-        return 1.0 if self.trainer.should_stop else min(1.0, max(by_steps, by_time))
+        progress = 1.0 if self.trainer.should_stop else min(1.0, max(by_steps, by_time))
+        return self.trainer.strategy.broadcast(progress)  # the processes' clocks differ
 
     def train_dataloader(self) -> Iterator[Any]:
-        return map(self.objective.batch, itertools.count(self.first_step))
+        processes = self.trainer.world_size
+        first = self.first_step * processes + self.global_rank
+        return map(self.objective.batch, itertools.count(first, processes))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.schedule.optimizer(self.parameters(), self.schedule.learning_rate)
@@ -140,7 +159,8 @@ class _Run(lightning.LightningModule):
 
     def on_train_batch_end(self, *_: Any) -> None:
         progress = self.progress
-        self.bar.update(progress - self.bar.n)
+        if self.trainer.is_global_zero:
+            self.bar.update(progress - self.bar.n)
         due = int(progress * self.schedule.validations)
         if due > self.validations_done:
             self.validations_done = due
@@ -155,7 +175,9 @@ class _Run(lightning.LightningModule):
         self.network.train()
         if error < self.best_error:
             self.best_error, self.best_weights = error, copy.deepcopy(self.network.state_dict())
-        self.bar.set_postfix(validation=f"{error:.4g}", best=f"{self.best_error:.4g}")
+        self.bar.set_postfix_str(
+            f"validation {error:.4g}, best {self.best_error:.4g}", refresh=False
+        )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["run"] = (self.validations_done, self.best_error, self.best_weights)

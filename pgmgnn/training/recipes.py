@@ -28,6 +28,7 @@ class Run:
     seed: int = 0
     scale: float = 1.0  # the share of the recipe's steps and data to use
     show_progress: bool = True
+    device: str = "cpu"
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))

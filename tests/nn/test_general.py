@@ -14,7 +14,7 @@ from pgmgnn.nn.corrected_bp import CorrectedBP
 from pgmgnn.nn.general import GeneralNetwork
 from pgmgnn.nn.general_solver import GeneralSolver
 from pgmgnn.passing.iteration import iterate
-from pgmgnn.passing.sweeps import total_messages, wire
+from pgmgnn.passing.wiring import total_messages, wire
 from pgmgnn.queries.marginals import marginals
 from tests.builders import grid
 from tests.oracles import enumerate_weights, marginal, mean_error
@@ -35,7 +35,11 @@ def test_untrained_steps_are_damped_bp(case, maximise):
     wiring, graph = wire(factors, maximise), factor_graph(factors)
     messages = np.zeros(wiring.slot_start[-1])
     network = CorrectedBP(context=3, width=8, steps=7, maximise=maximise)
-    result = network(graph, torch.ones(len(graph.edge_variable), 3), torch.tensor(messages))
+    graph.edge_features, graph.messages = (
+        torch.ones(len(graph.edge_variable), 3),
+        torch.tensor(messages),
+    )
+    result = network(graph)
     iterate(wiring, messages, 7, 0.5, 0.0, 1.0, False)
     assert result.state_logits.tolist() == pytest.approx(total_messages(wiring, messages))
 
@@ -61,6 +65,13 @@ def test_a_batch_equals_its_members_run_alone(cases):
         (alone,) = marginals(solver, [factors])
         assert together.probabilities == pytest.approx(alone.probabilities, abs=1e-6)
         assert together.log_z == pytest.approx(alone.log_z, abs=1e-5)
+
+
+def test_working_in_blocks_changes_nothing(monkeypatch):
+    inference = GNNInference(FAMILIES["higher-order"](np.random.default_rng([0, TEST])), replicas=1)
+    whole = inference.marginals()
+    monkeypatch.setattr("pgmgnn.graph.blocks._BLOCK_EDGES", 7)
+    assert mean_error(inference.marginals(), whole) < 1e-6
 
 
 @few

@@ -8,8 +8,8 @@ from pgmgnn import LoopyBPInference
 from pgmgnn.elimination.pruning import prune
 from pgmgnn.graph.factor_graph import factor_graph
 from pgmgnn.passing.iteration import iterate
-from pgmgnn.passing.sweeps import wire
 from pgmgnn.passing.update import factor_update, iterate_on
+from pgmgnn.passing.wiring import wire
 from tests.builders import grid
 from tests.oracles import Case
 from tests.strategies import cores, loopy_models

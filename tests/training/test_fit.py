@@ -66,7 +66,7 @@ def test_a_second_call_takes_up_the_first_ones_work(tmp_path, monkeypatch):
         "show_progress": False,
     }
     first = fit(MODELS, **options)
-    monkeypatch.delattr("pgmgnn.training.fit.Cutter")
+    monkeypatch.delattr("pgmgnn.training.fit.pieces_in_turn")
     monkeypatch.delattr("pgmgnn.training.general.marginal_loss")
     assert fit(MODELS, **options).recipe == first.recipe
     assert first.recipe["name"] == "fit"

@@ -1,8 +1,16 @@
+import os
+import socket
+import subprocess
+import sys
+
 import pytest
 import torch
 
+from pgmgnn import Checkpoint
 from pgmgnn.nn.network import Network
 from pgmgnn.training.loop import Objective, Schedule, train
+from pgmgnn.training.recipes import Run, run_recipe
+from tests.training import two_processes
 
 
 class Line(Network):
@@ -41,3 +49,43 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
 
 def test_the_starting_weights_win_if_training_only_harms():
     assert run(validated_at=-1.0)[0] == 0
+
+
+def test_two_processes_equal_one_that_averages_two_batches(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    subprocess.run(
+        [sys.executable, *launch, two_processes.__file__, tmp_path / "c"],
+        check=True,
+        env=loopback,
+        timeout=240,
+    )
+
+    def in_pairs(objective):
+        return Objective(
+            lambda step: [objective.batch(2 * step + rank) for rank in range(2)],
+            lambda pair, step: sum(objective.loss(batch, step) for batch in pair) / 2,
+            objective.validation_error,
+        )
+
+    shared, alone = Checkpoint.load(tmp_path / "c").weights, two_processes.run(in_pairs).weights
+    assert abs(alone["mixture.bias"]).max() > 0.001  # it started at zero
+    for name, weight in alone.items():
+        assert shared[name] == pytest.approx(weight, abs=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_recipe_trains_on_a_gpu(tmp_path):
+    on_cpu, on_gpu = (
+        run_recipe(Run("general", tmp_path / name, scale=0.001, device=name)).recipe
+        for name in ("cpu", "cuda")
+    )
+    assert on_gpu["validation_error"] == pytest.approx(on_cpu["validation_error"], rel=0.05)

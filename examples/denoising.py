@@ -1,0 +1,34 @@
+"""Denoise a 128x128 image, and see where the answer is uncertain."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy.special import entr
+
+from pgmgnn import FactorModel, GNNInference
+
+side, noise = 128, 0.3
+y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+shades = np.array([0, 0.5, 1])
+clean = np.where(np.hypot(x + 0.2, y) < 0.6, 1, 0)
+clean[(abs(x - 0.35) < 0.45) & (abs(y - 0.3) < 0.3)] = 2
+clean[np.hypot(x + 0.35, y + 0.2) < 0.15] = 0
+noisy = shades[clean] + np.random.default_rng(0).normal(0, noise, clean.shape)
+
+pixels = np.arange(side * side).reshape(side, side)
+neighbours = np.r_[np.c_[pixels[:, :-1].ravel(), pixels[:, 1:].ravel()], np.c_[pixels[:-1].ravel(), pixels[1:].ravel()]]
+log_likelihood = -((noisy.reshape(-1, 1) - shades) ** 2) / (2 * noise**2)
+model = FactorModel.pairwise(log_likelihood, neighbours, 1.3 * np.eye(3))
+
+beliefs = np.reshape(list(GNNInference(model).marginals().values()), (side, side, 3))
+wrong_before = (log_likelihood.argmax(axis=1) != clean.ravel()).mean()
+wrong_after = (beliefs.argmax(axis=2) != clean).mean()
+print(f"wrong pixels: {wrong_before:.1%} before, {wrong_after:.1%} after")
+
+figure, axes = plt.subplots(1, 4, figsize=(10, 2.9), layout="constrained")
+pictures = {"clean": shades[clean], "noisy": noisy, "denoised": shades[beliefs.argmax(axis=2)]}
+for ax, (title, picture) in zip(axes, pictures.items(), strict=False):
+    ax.imshow(picture, cmap="gray", vmin=0, vmax=1)
+    ax.set(title=title, xticks=[], yticks=[])
+figure.colorbar(axes[3].imshow(entr(beliefs).sum(axis=2), cmap="magma"), label="nats", shrink=0.8)
+axes[3].set(title="uncertainty", xticks=[], yticks=[])
+figure.savefig("denoising.png", dpi=100)

@@ -1,0 +1,45 @@
+"""Decode a short LDPC code over a range of noise, beside loopy BP. Usage: ldpc.py [WORDS]"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+from pgmgnn import ExactInference, FactorModel, GNNInference, LoopyBPInference
+
+words = int(sys.argv[1]) if len(sys.argv) > 1 else 150
+bits, random = 36, np.random.default_rng(0)
+# Gallager's construction: each bit is in 3 checks, and each check has 6 bits.
+checks = np.concatenate([random.permutation(bits).reshape(-1, 6) for _ in range(3)])
+even = np.where(np.indices([2] * 6).sum(axis=0) % 2, -np.inf, 0)
+
+
+def received_word(noise):
+    """The code is linear and the channel symmetric, so the zero word stands for all."""
+    log_odds = 2 * random.normal(1, noise, bits) / noise**2
+    scopes = [*checks, *np.arange(bits)[:, None]]
+    return FactorModel.from_factors(
+        [2] * bits, scopes, [even] * len(checks) + [[x, 0] for x in log_odds]
+    )
+
+
+rates = {}
+for noise in (0.7, 0.8, 0.9, 1.0, 1.1):
+    models = [received_word(noise) for _ in range(words)]
+    decoders = {
+        "loopy BP": LoopyBPInference(models[0], max_iterations=200, tolerance=0),
+        "GNN": GNNInference(models[0]),
+        "exact": ExactInference(models[0]),
+    }
+    rates[noise] = {
+        name: np.mean(
+            [p[1] > 0.5 for word in decoder.batch_marginals(models=models) for p in word.values()]
+        )
+        for name, decoder in decoders.items()
+    }
+rates = pd.DataFrame(rates).T
+print(rates.round(4))
+ax = rates.plot(
+    marker="o", xlabel="noise (standard deviation)", ylabel="bit error rate", figsize=(5.5, 3.5)
+)
+ax.figure.savefig("ldpc.png", dpi=100, bbox_inches="tight")

@@ -1,0 +1,3 @@
+from pgmgnn.cli import main
+
+main()

@@ -1,0 +1,102 @@
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pgmgnn import (
+    ExactInference,
+    GNNInference,
+    ImpossibleEvidenceError,
+    LoopyBPInference,
+    TooLargeError,
+)
+from pgmgnn.datasets.examples import TRAINING
+from pgmgnn.exact.solver import ExactSolver
+from pgmgnn.training.general import generate
+from pgmgnn.training.recipes import Run
+from tests.builders import grid, sprinkler
+from tests.oracles import enumerate_weights, marginal, mean_error
+from tests.strategies import loopy_models
+
+
+@given(loopy_models(), st.data())
+def test_rows_that_share_a_plan_equal_enumeration(case, data):
+    observed = {v: st.integers(0, size - 1) for v, size in enumerate(case.cardinalities)}
+    evidence = data.draw(st.lists(st.fixed_dictionaries({}, optional=observed), max_size=4))
+    rows = [case, *(case._replace(evidence=seen) for seen in evidence)]
+    unaries = np.array([row.conditioned().unary for row in rows])
+    for row, estimate in zip(
+        rows, ExactSolver().marginals_of_rows(case.conditioned(), unaries), strict=True
+    ):
+        weights = enumerate_weights(row)
+        assert (estimate is None) == (weights.sum() == 0)
+        if estimate is not None:
+            expected = np.concatenate([marginal(weights, v) for v in range(weights.ndim)])
+            assert estimate.probabilities == pytest.approx(expected)
+            assert estimate.log_z == pytest.approx(np.log(weights.sum()))
+
+
+@pytest.mark.parametrize("engine", [GNNInference, ExactInference])
+def test_many_models_in_one_call(engine):
+    models, evidence = [grid(4), sprinkler(), grid(5, states=3)], [{0: 1}, {"wet": "yes"}, None]
+    results = engine(grid(2)).batch_marginals(evidence, models)
+    for model, seen, result in zip(models, evidence, results, strict=True):
+        assert mean_error(result, engine(model).marginals(seen)) < 1e-6
+
+
+def test_a_bad_batch():
+    inference = ExactInference(sprinkler())
+    with pytest.raises(ImpossibleEvidenceError, match="index 1"):
+        inference.batch_marginals([{}, {"rain": "no", "sprinkler": "no", "wet": "yes"}])
+    with pytest.raises(ValueError, match="2 sets of evidence for 1 models"):
+        inference.batch_marginals([{}, {}], [sprinkler()])
+    with pytest.raises(TypeError, match="a list"):
+        inference.batch_marginals({"wet": "yes"})
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_threads_change_nothing(monkeypatch, states):
+    def answers(threads):
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
+        model = grid(7, 0.4, states=states)
+        results = [LoopyBPInference(model).marginals(), GNNInference(model).marginals()]
+        results += ExactInference(model).batch_marginals([{v: 1} for v in range(5)])
+        return np.concatenate([p for result in results for p in result.values()])
+
+    monkeypatch.setattr("pgmgnn.parallel._LEAST_WORK", 10)
+    assert answers(3) == pytest.approx(answers(1), abs=1e-12)
+
+
+@pytest.mark.parametrize("engine", [GNNInference, LoopyBPInference])
+def test_a_model_too_large_for_memory_is_refused(engine, monkeypatch):
+    monkeypatch.setattr("pgmgnn.memory._ALWAYS_FITS", 0)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 2048}))
+    with pytest.raises(TooLargeError, match=r"needs about [\d.]+ KiB .* 2 KiB is free"):
+        engine(grid(5)).marginals()
+
+
+def test_a_dask_cluster_gives_the_answers_of_one_process(monkeypatch, tmp_path):
+    monkeypatch.setattr("pgmgnn.queries.marginals._CHUNK_ENTRIES", 500)
+
+    def work(name):
+        results = GNNInference(grid(4)).batch_marginals([{v: 1} for v in range(12)])
+        examples = generate(
+            Run("general", tmp_path / name, scale=0.001, show_progress=False), TRAINING, 2
+        )
+        return np.concatenate(
+            [result[15] for result in results] + [one.state_proposals.ravel() for one in examples]
+        )
+
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster) as client,
+        joblib.parallel_config("dask", n_jobs=2),
+    ):
+        remote = work("remote")
+        tasks_done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(tasks_done.values()) >= 2
+    assert remote == pytest.approx(work("local"), abs=1e-6)

@@ -1,0 +1,85 @@
+"""The examples, and the code in the manual, run and give sensible answers."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *arguments])
+        return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+    return run
+
+
+def test_demo(example, capsys):
+    example("demo")
+    printed = capsys.readouterr().out
+    gnn, bp = (
+        list(map(float, re.findall(rf"{name}.*mean ([\d.]+)", printed))) for name in ("GNN", "BP")
+    )
+    assert len(gnn) == 2
+    assert all(ours < theirs for ours, theirs in zip(gnn, bp, strict=True))
+    assert "no exact answer" in printed
+
+
+def test_beside_pgmpy(example):
+    table = example("beside_pgmpy")["table"]
+    errors = (table - table.loc["pgmpy VariableElimination"]).abs().max(axis=1)
+    assert errors["ExactInference"] < 1e-9
+    assert errors["GNNInference, factor graph"] < 0.02 < errors["LoopyBPInference"]
+
+
+def test_denoising(example):
+    result = example("denoising")
+    assert result["wrong_after"] < result["wrong_before"] / 10
+    assert Path("denoising.png").exists()
+
+
+def test_diagnosis(example):
+    risks = example("diagnosis")["risks"]
+    assert risks.idxmax(axis=1).tolist()[:2] == ["HYPOVOLEMIA_TRUE", "LVFAILURE_TRUE"]
+
+
+def test_ldpc(example):
+    rates = example("ldpc", "3")["rates"]
+    assert (rates.iloc[0] < rates.iloc[-1]).all()
+
+
+def test_fitting(example):
+    assert max(example("fitting", "10")["errors"].values()) < 0.05
+
+
+def test_own_network(example):
+    losses = example("own_network")["losses"]
+    assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_in_the_manual_runs(page, example, capsys):
+    """A page's blocks share their names. `print(x)  # -> text` must print that text."""
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(block, names)
+        printed = capsys.readouterr().out
+        for promised in re.findall(r"# -> (.*)", block):
+            assert promised in printed
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,26 @@
+"""A small training run, for `torchrun` and for the single process that it must agree with."""
+
+import sys
+
+import numpy as np
+
+from pgmgnn.checkpoints.networks import to_checkpoint
+from pgmgnn.datasets.examples import TEST, generated_example
+from pgmgnn.nn.general import GeneralNetwork
+from pgmgnn.training.general import marginal_objective
+from pgmgnn.training.loop import Schedule, train
+from pgmgnn.training.seeding import seeded
+
+
+def run(change=lambda objective: objective):
+    random = np.random.default_rng([0, TEST])
+    examples = [generated_example("sparse", random, 5) for _ in range(20)]
+    with seeded(0):
+        network = GeneralNetwork(width=4, steps=2)
+    objective = change(marginal_objective(network, examples, examples, seed=0))
+    train(network, objective, Schedule(10, 0.01, validations=1), show_progress=False)
+    return to_checkpoint(network, {}, 0)
+
+
+if __name__ == "__main__":
+    run().save(sys.argv[1])
