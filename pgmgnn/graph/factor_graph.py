@@ -23,17 +23,10 @@ _POINTS_AT = {
 
 
 class FactorData(Data):
-    """A factor graph. Only the non-zero entries of its tables are listed.
+    """A factor graph, with the tensors that docs/api.md lists. Only non-zero entries are listed.
 
-    | one row per | tensors |
-    |---|---|
-    | variable | `cardinality` |
-    | factor | `arity` |
-    | state: (variable, value) | `unary`, `state_variable` |
-    | edge: (factor, variable) | `edge_factor`, `edge_variable` |
-    | slot: (edge, value) | `slot_edge`, `slot_state` |
-    | entry of a table | `log_table`, `entry_factor` |
-    | cell: (entry, edge) | `cell_entry`, `cell_slot` |
+    A *slot* is an (edge, state) pair, and a *cell* an (entry, edge) pair. A name such as
+    `cell_slot` reads "for each cell, its slot".
     """
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:

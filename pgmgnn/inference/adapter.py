@@ -179,8 +179,8 @@ class Engine(Inference):
     def _summing(self) -> MarginalSolver:
         if not isinstance(self._solver, MarginalSolver):
             raise NotImplementedError(
-                f"{type(self).__name__} finds only the most probable state of all variables; "
-                "for marginals, or MAP on some of the variables, use GNNInference"
+                f"this {type(self).__name__} finds only the most probable state of all variables; "
+                "for marginals, or MAP on some of the variables, use GNNInference(model)"
             )
         return self._solver
 
