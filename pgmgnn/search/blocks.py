@@ -12,17 +12,11 @@ from pgmgnn.elimination.ordering import narrow_order
 from pgmgnn.elimination.pruning import Pruning, prune
 from pgmgnn.factors import Factors, Flags, Ints, owners
 
-# The largest clique in a block, and about the most entries in all of them together.
-_MAX_CLIQUE = 4096
-_MAX_ENTRIES = 2**24
 
-
-def block_move(factors: Factors, values: Ints, random: np.random.Generator) -> Ints:
-    """Free as many variables, chosen at random, as can be eliminated cheaply."""
+def block_move(factors: Factors, values: Ints, effort: float, random: np.random.Generator) -> Ints:
+    """Free as many variables, chosen at random, as can be eliminated in `effort` entries."""
     size = factors.num_variables
-    order = narrow_order(
-        factors, random.random(size), float(np.clip(_MAX_ENTRIES / size, 16, _MAX_CLIQUE))
-    )
+    order = narrow_order(factors, random.random(size), max(effort / max(size, 100), 16.0))
     free = np.zeros(size, bool)
     free[order] = True
     block = _allowing(factors, free[owners(factors.state_start)], values)
@@ -32,7 +26,7 @@ def block_move(factors: Factors, values: Ints, random: np.random.Generator) -> I
 
 
 def fusion_move(
-    factors: Factors, values: Ints, proposal: Ints, random: np.random.Generator
+    factors: Factors, values: Ints, proposal: Ints, effort: float, random: np.random.Generator
 ) -> Ints:
     """A block move in which each variable keeps its state or takes the proposal's."""
     if np.array_equal(values, proposal):
@@ -40,7 +34,9 @@ def fusion_move(
     proposed = np.zeros(len(factors.unary), bool)
     proposed[factors.state_start[:-1] + proposal] = True
     choice = _allowing(factors, proposed, values)
-    return choice.expand_values(block_move(choice.factors, choice.restrict_values(values), random))
+    return choice.expand_values(
+        block_move(choice.factors, choice.restrict_values(values), effort, random)
+    )
 
 
 def _allowing(factors: Factors, states: Flags, values: Ints) -> Pruning:

@@ -12,10 +12,12 @@ from pgmgnn.search.annealing import anneal, move_costs, start_chain
 from pgmgnn.search.blocks import block_move, fusion_move
 
 _DEFAULT_ROUNDS = 4
-# A round's annealing is measured in visits to slots, so it takes about as long on any model.
-_FIRST_VISITS, _MOST_VISITS = 2_000_000, 100_000_000
-_MIN_SWEEPS, _FIRST_MAX_SWEEPS = 8, 300
-_GROWTH = 1.15
+_PATIENCE = 3  # rounds with no gain
+# A round's effort counts the slots that annealing visits, and the entries that a move may fill, so
+# it takes about as long on any model. It grows from round to round.
+_FIRST_EFFORT, _GROWTH, _MOST_EFFORT = 2e6, 1.04, 6e7
+_FEWEST_SWEEPS, _MOST_SWEEPS_PER_EFFORT = 8, 1.5e-4
+_LABELS_PER_ROUND = 4
 
 
 def polish(factors: Factors, values: Ints, deadline: float | None = None) -> Ints:
@@ -29,65 +31,74 @@ def polish(factors: Factors, values: Ints, deadline: float | None = None) -> Int
     reduction = reduce(factors, maximise=True)
     best = reduction.restrict_values(values)
     if reduction.core.num_variables:
-        best = _Search(reduction.core, best, deadline).run()
+        best = _Search(reduction.core, deadline).run(best)
     polished = reduction.expand_values(best)
     return polished if factors.log_score(polished) >= factors.log_score(values) else values
 
 
 class _Search:
-    def __init__(self, factors: Factors, values: Ints, deadline: float | None) -> None:
+    def __init__(self, factors: Factors, deadline: float | None) -> None:
         spreads = factors.spreads()
         # To the exact moves, one zero outweighs all else. Annealing must be able to pass through.
         self.strict = _with_penalty(factors, 1 + spreads.sum())
         self.lenient = _with_penalty(factors, 2 * max(spreads.max(), 1.0))
-        self.best, self.best_score = values, self.strict.log_score(values)
         self.deadline = deadline
-        self.slowest_step = 0.0
+        self.labels = itertools.cycle(range(factors.cardinalities.max()))
+        self.effort, self.slowest_move = _FIRST_EFFORT, 0.0
         self.random = np.random.default_rng(0)
 
-    def run(self) -> Ints:
-        slots = len(self.strict.slot_states()) + len(self.strict.unary)
-        sweeps = float(np.clip(_FIRST_VISITS / slots, _MIN_SWEEPS, _FIRST_MAX_SWEEPS))
-        self._offer(self._step(block_move, self.best))
+    def run(self, start: Ints) -> Ints:
+        """When the search goes stale it starts afresh, and what it then finds is fused in."""
+        score = self.strict.log_score
+        best = current = self._move(block_move, start)
+        stale = 0
         for _ in range(_DEFAULT_ROUNDS) if self.deadline is None else itertools.count():
             if not self._has_time():
                 break
-            self._offer(self._step(block_move, self._annealed(int(sweeps))))
-            self._offer(self._step(block_move, self.best))
-            if self.strict.cardinalities.max() > 2:
-                # As in alpha-expansion: offer one state to all variables at once.
-                label = self.random.integers(self.strict.cardinalities.max())
-                self._offer(np.minimum(label, self.strict.cardinalities - 1))
-            sweeps = max(min(sweeps * _GROWTH, _MOST_VISITS / slots), _MIN_SWEEPS)
-        return self.best
+            before, current = score(current), self._round(current)
+            stale = 0 if score(current) > before + 1e-9 else stale + 1
+            if stale == _PATIENCE:
+                best, stale = self._fuse(best, current), 0
+                current = self.random.integers(self.strict.cardinalities)
+            self.effort = min(self.effort * _GROWTH, _MOST_EFFORT)
+        return self._fuse(best, current)
+
+    def _round(self, values: Ints) -> Ints:
+        values = self._fuse(values, self._move(block_move, self._annealed(values)))
+        values = self._move(block_move, values)
+        last = self.strict.cardinalities - 1
+        for label in itertools.islice(self.labels, min(last.max() - 1, _LABELS_PER_ROUND)):
+            # As in alpha-expansion, one state is offered to all variables at once. Starting from
+            # it, and not from `values`, lets a whole region take it.
+            values = self._fuse(values, self._move(fusion_move, np.minimum(label, last), values))
+        return values
 
     def _has_time(self) -> bool:
-        return self.deadline is None or time.monotonic() + self.slowest_step < self.deadline
+        return self.deadline is None or time.monotonic() + self.slowest_move < self.deadline
 
-    def _step(self, move: Callable[..., Ints], values: Ints, *proposal: Ints) -> Ints:
+    def _move(self, move: Callable[..., Ints], values: Ints, *proposal: Ints) -> Ints:
         """A move cannot be interrupted, so none starts unless the slowest so far would fit."""
         if not self._has_time():
             return values
         began = time.monotonic()
-        values = move(self.strict, values, *proposal, self.random)
-        self.slowest_step = max(self.slowest_step, time.monotonic() - began)
+        values = move(self.strict, values, *proposal, self.effort, self.random)
+        self.slowest_move = max(self.slowest_move, time.monotonic() - began)
         return values
 
-    def _offer(self, rival: Ints) -> None:
-        leader, other = self.best, rival
-        if self.strict.log_score(rival) >= self.best_score:
-            leader, other = rival, self.best
-        self.best = self._step(fusion_move, leader, other)
-        self.best_score = self.strict.log_score(self.best)
+    def _fuse(self, one: Ints, other: Ints) -> Ints:
+        worse, better = sorted([other, one], key=self.strict.log_score)
+        return self._move(fusion_move, better, worse)
 
-    def _annealed(self, sweeps: int) -> Ints:
-        """Reheat the best state, by an amount that varies from round to round, and cool it."""
-        chain = start_chain(self.lenient, self.best)
+    def _annealed(self, values: Ints) -> Ints:
+        """Reheat a state, by an amount that varies from round to round, and cool it."""
+        chain = start_chain(self.lenient, values)
         costs = move_costs(chain)
         if len(costs):
+            slots = len(self.lenient.slot_states())
+            sweeps = max(int(self.effort * min(1 / slots, _MOST_SWEEPS_PER_EFFORT)), _FEWEST_SWEEPS)
             hot = costs.mean() * np.exp(self.random.uniform(np.log(0.1), np.log(0.7)))
             cold = min(hot / 6, np.quantile(costs, 0.1) / 4)
-            for temperatures in np.array_split(np.geomspace(hot, cold, sweeps), _MIN_SWEEPS):
+            for temperatures in np.array_split(np.geomspace(hot, cold, sweeps), _FEWEST_SWEEPS):
                 if self._has_time():
                     anneal(chain, temperatures, self.random)
         return chain.values

@@ -59,7 +59,7 @@ def test_fusion_takes_the_best_of_each():
     factors = prune(
         FactorModel.pairwise([[0, 1, 5], [0, 1, 5]], [(0, 1)], np.zeros((3, 3))).factors
     ).factors
-    fused = fusion_move(factors, np.array([1, 0]), np.array([0, 1]), np.random.default_rng(0))
+    fused = fusion_move(factors, np.array([1, 0]), np.array([0, 1]), 1e6, np.random.default_rng(0))
     assert fused.tolist() == [1, 1]
 
 
