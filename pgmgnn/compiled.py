@@ -1,6 +1,7 @@
 """How CPU kernels are compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numba
@@ -14,7 +15,11 @@ def kernel(function: Function) -> Function:
     Kernels release the GIL and start no threads. numba's own `parallel=True` aborts the process
     under its default fallback layer when two threads enter at once, as pgmpy's `predict` does.
     """
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compile_with = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return compile_with(cache=True)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return compile_with()(function)
 
 
 def inlined(function: Function) -> Function:

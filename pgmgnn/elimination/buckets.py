@@ -31,12 +31,9 @@ def plan_buckets(factors: Factors, order: Ints) -> Buckets:
     scope_start, scopes, bucket = _trace(factors, order, position)
 
     left = np.flatnonzero(bucket < 0)
-    edges = np.flatnonzero((bucket < 0)[owners(scope_start)])
-    holder_start, members = grouped(scopes[edges], factors.num_variables)
-    holders = owners(scope_start)[edges[members]]
     arities = np.diff(scope_start)
     widest_first = left[np.argsort(-arities[left], kind="stable")]
-    host = _find_hosts(scope_start, scopes, widest_first, holder_start, holders)
+    host = _find_hosts(scope_start, scopes, widest_first)
     hosts = left[host[left] == left]
     bucket[left] = len(order) + np.searchsorted(hosts, host[left])
 
@@ -90,24 +87,36 @@ def _trace(factors: Factors, order: Ints, position: Ints) -> tuple[Ints, Ints, I
 
 
 @kernel
-def _find_hosts(
-    scope_start: Ints, scopes: Ints, widest_first: Ints, holder_start: Ints, holders: Ints
-) -> Ints:
-    """For each table, the one that it merges into. Tables of under two variables stay apart."""
+def _find_hosts(scope_start: Ints, scopes: Ints, widest_first: Ints) -> Ints:
+    """For each table, the one that it merges into. Tables of under two variables stay apart.
+
+    The hosts on each pair of variables form a linked list, and a table searches its shortest.
+    """
     host = np.full(len(scope_start) - 1, -1)
+    newest = {-1: 0}
+    links = [(0, 0, 0)]  # a host, the link before it, and the length of the list so far
     for table in widest_first:
         scope = scopes[scope_start[table] : scope_start[table + 1]]
-        chosen = table
-        if len(scope) > 1:
-            rarest = scope[np.argmin(holder_start[scope + 1] - holder_start[scope])]
-            for other in holders[holder_start[rarest] : holder_start[rarest + 1]]:
-                if host[other] == other:
-                    shared = 0
-                    for edge in range(scope_start[other], scope_start[other + 1]):
-                        for variable in scope:
-                            shared += variable == scopes[edge]
-                    if shared == len(scope):
-                        chosen = other
-                        break
-        host[table] = chosen
+        link = -1
+        for a in scope:
+            for b in scope:
+                if a < b:
+                    head = newest.get(a << 32 | b, 0)
+                    link = head if link < 0 or links[head][2] < links[link][2] else link
+        while link > 0:
+            other, link, _ = links[link]
+            shared = 0
+            for edge in range(scope_start[other], scope_start[other + 1]):
+                for variable in scope:
+                    shared += variable == scopes[edge]
+            if shared == len(scope) and (host[table] < 0 or other < host[table]):
+                host[table] = other
+        if host[table] < 0:
+            host[table] = table
+            for a in scope:
+                for b in scope:
+                    if a < b:
+                        head = newest.get(a << 32 | b, 0)
+                        newest[a << 32 | b] = len(links)
+                        links.append((table, head, links[head][2] + 1))
     return host
