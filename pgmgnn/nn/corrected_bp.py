@@ -82,7 +82,7 @@ class CorrectedBP(nn.Module):
         totals, pooled = _gather(graph, blocks, states, degree)
         for _ in range(self.steps):
             with torch.no_grad():
-                beliefs = state_log_beliefs(graph, totals).float().exp()
+                beliefs = state_log_beliefs(graph, totals).exp()
                 certainty = sum_states(graph, beliefs * beliefs)
             variables = _Variables(totals, beliefs, certainty, self.from_variable(pooled))
             for index, block in enumerate(blocks):
@@ -108,7 +108,7 @@ class CorrectedBP(nn.Module):
         cavities = _cavities(graph, state, variables.totals)
         update = normalise(graph, factor_update(graph, cavities, self.maximise))
         with torch.no_grad():
-            change = (update - state.messages).float()
+            change = update - state.messages
             features = message_features(
                 graph,
                 variables.beliefs,

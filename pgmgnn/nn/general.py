@@ -56,12 +56,13 @@ class GeneralNetwork(Network):
     def forward(self, graph: FactorData) -> Prediction:
         description = self.describe(graph.variable_features)
         propagation = self.propagate(graph, description)
-        states = state_log_beliefs(graph, propagation.state_logits).exp().float()[:, None]
+        beliefs = state_log_beliefs(graph, propagation.state_logits).exp()[:, None]
+        states = beliefs.float()
         entries = entry_log_beliefs(graph, propagation.entry_logits).exp().float()[:, None]
 
         with torch.no_grad():
             distances = squash(10 * hellinger_distances(graph, states, graph.state_proposals))
-            doubt = log_scale(1 - sum_states(graph, states * states))
+            doubt = log_scale(1 - sum_states(graph, beliefs * beliefs)).float()
         summary = self.summarise(
             torch.cat([propagation.hidden, description, distances, doubt], dim=1)
         )

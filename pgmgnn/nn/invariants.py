@@ -70,18 +70,21 @@ def message_features(
     change: Tensor,
     last_change: Tensor,
 ) -> Tensor:
-    """(edges, MESSAGE_FEATURES), from the new message `update` and its `change` from the old."""
+    """(edges, MESSAGE_FEATURES), from the new message `update` and its `change` from the old.
+
+    This works in float64: `log_scale` would magnify float32's rounding of 1 - x into a signal.
+    """
     num_edges = len(graph.edge_variable)
     belief, certainty = beliefs[graph.slot_state], certainties[graph.edge_variable]
-    message = segment_log_softmax(update.float(), graph.slot_edge, num_edges).exp()
-    cavity = segment_log_softmax(cavities.float(), graph.slot_edge, num_edges).exp()
-    change, last_change = change.clamp(-8, 8), last_change.float().clamp(-8, 8)
+    message = segment_log_softmax(update, graph.slot_edge, num_edges).exp()
+    cavity = segment_log_softmax(cavities, graph.slot_edge, num_edges).exp()
+    change, last_change = change.clamp(-8, 8), last_change.clamp(-8, 8)
     per_slot = [
         message * message,
         cavity * cavity,
         message * cavity,
         (belief * cavity).sqrt(),
-        belief * update.float(),
+        belief * update,
         belief * change,
         belief * last_change,
         belief * change * change,
@@ -98,7 +101,7 @@ def message_features(
         square,
         product,
     ) = (segment_sum(values, graph.slot_edge, num_edges) for values in per_slot)
-    chance = 1 / graph.cardinality[graph.edge_variable]
+    chance = 1 / graph.cardinality[graph.edge_variable].double()
     columns = [
         (certainty - chance) / (1 - chance),
         (sharp_message - chance) / (1 - chance),
@@ -112,4 +115,4 @@ def message_features(
         log_scale(square - drift * drift) + 1,
         squash(30 * (product - drift * last_drift)),  # negative where the message oscillates
     ]
-    return torch.stack(columns, dim=1)
+    return torch.stack([column.float() for column in columns], dim=1)

@@ -64,7 +64,8 @@ def supervised(
     network: GatedNetwork, batch: Callable[[int], Labelled], validation: list[Labelled]
 ) -> Objective:
     def cross_entropy(labelled: Labelled, step: int = 0) -> Tensor:
-        return binary_cross_entropy_with_logits(network(labelled.graph), labelled.target)
+        graph, target = (part.to(network.device) for part in labelled)
+        return binary_cross_entropy_with_logits(network(graph), target)
 
     def validation_error() -> float:
         return float(np.mean([cross_entropy(labelled).item() for labelled in validation]))
@@ -84,7 +85,7 @@ def train_gated(run: Run) -> Checkpoint:
     variant = run.recipe.removeprefix("ising-")
     effort = _EFFORTS[variant]
     with seeded(run.seed):
-        network = GatedNetwork(**VARIANTS[variant], state_size=effort.state_size)
+        network = GatedNetwork(**VARIANTS[variant], state_size=effort.state_size).to(run.device)
 
     def batch(step: int) -> Labelled:
         return _draw(effort, generator(run.seed, Split.TRAINING, step))

@@ -97,7 +97,7 @@ def draw(seed: int, split: Split, index: int) -> IsingSet:
 
 def pretrain(run: Run) -> VMPNN:
     with seeded(run.seed):
-        network = VMPNN()
+        network = VMPNN().to(run.device)
     validation = _validation(run)
     objective = Objective(
         batch=lambda step: _graph(run, Split.TRAINING, step),
@@ -141,7 +141,7 @@ def _graph(run: Run, split: Split, index: int) -> VariableGraph:
     models = draw(run.seed, split, index)
     graph = VariableGraph.of(models.joined())
     graph.batch = torch.arange(graph.num_nodes) // models.n
-    return graph
+    return graph.to(run.device)
 
 
 def _validation(run: Run) -> list[VariableGraph]:
