@@ -10,7 +10,6 @@ import numpy as np
 from benchmarks import cui_methods as methods
 from benchmarks.cui_methods import Plan, Result
 from benchmarks.reproduction import Workspace, markdown_table
-from pgmgnn.checkpoints.checkpoint import shipped_names
 from pgmgnn.training.recipes import Run
 from pgmgnn.training.vmpnn import Loss
 
@@ -60,9 +59,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     }
     ablation["independent pairs, learned entropy, mirror (shipped)"] = shipped
     for index, (name, solve) in enumerate(methods.ENGINES.items()):
-        if solve is methods.default_vmpnn and "general-map" not in shipped_names():
-            print(f"left out {name}: the checkpoint general-map is missing")
-            continue
         results[name] = work.once(f"engine-{index}", methods.engine_result, plan, solve)
 
     work.publish(

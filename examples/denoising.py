@@ -15,7 +15,10 @@ clean[np.hypot(x + 0.35, y + 0.2) < 0.15] = 0
 noisy = shades[clean] + np.random.default_rng(0).normal(0, noise, clean.shape)
 
 pixels = np.arange(side * side).reshape(side, side)
-neighbours = np.r_[np.c_[pixels[:, :-1].ravel(), pixels[:, 1:].ravel()], np.c_[pixels[:-1].ravel(), pixels[1:].ravel()]]
+neighbours = np.r_[
+    np.c_[pixels[:, :-1].ravel(), pixels[:, 1:].ravel()],
+    np.c_[pixels[:-1].ravel(), pixels[1:].ravel()],
+]
 log_likelihood = -((noisy.reshape(-1, 1) - shades) ** 2) / (2 * noise**2)
 model = FactorModel.pairwise(log_likelihood, neighbours, 1.3 * np.eye(3))
 

@@ -68,6 +68,7 @@ def factor_graph(factors: Factors) -> FactorData:
         "edge_variable": factors.edge_variable.copy(),
         "slot_edge": owners(slot_start),
         "slot_state": factors.slot_states(),
+        "is_listed": listed_entries(factors),
         "log_table": factors.log_table[entries],
         "entry_factor": entry_factor,
         "cell_entry": cell_entry,
@@ -75,3 +76,14 @@ def factor_graph(factors: Factors) -> FactorData:
     }
     tensors = {key: torch.from_numpy(array) for key, array in arrays.items()}
     return FactorData(num_nodes=factors.num_variables + factors.num_factors, **tensors)
+
+
+def to_factors(graph: FactorData) -> Factors:
+    """Undoes `factor_graph`, but for the constant. A batch gives its models side by side."""
+    cardinalities, edge_variable = graph.cardinality.numpy(), graph.edge_variable.numpy()
+    edge_start = starts(graph.arity.numpy())
+    entry_start = starts(np.multiply.reduceat(cardinalities[edge_variable], edge_start[:-1]))
+    log_table = np.full(entry_start[-1], -np.inf)
+    log_table[graph.is_listed.numpy()] = graph.log_table.numpy()
+    unary = graph.unary.numpy()
+    return Factors(starts(cardinalities), unary, edge_start, edge_variable, entry_start, log_table)

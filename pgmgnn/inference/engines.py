@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pgmgnn.atomic import PathLike
-from pgmgnn.checkpoints.checkpoint import Checkpoint, as_checkpoint
+from pgmgnn.checkpoints.checkpoint import Checkpoint, as_checkpoint, shipped_names
 from pgmgnn.classical.bp import BeliefPropagation
 from pgmgnn.classical.mplp import MPLP
 from pgmgnn.classical.trw import TreeReweighted
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pgmgnn.nn.network import Network
 
 AUTO_MEMORY_LIMIT = 2**30
+_SHIPPED = shipped_names()
 
 
 class _LearnedEngine(Engine):
@@ -32,7 +33,8 @@ class _LearnedEngine(Engine):
         device: str,
         replicas: int | None = None,
     ) -> None:
-        self._network = _load(checkpoint, usable_device(device))
+        load = _load_shipped if isinstance(checkpoint, str) and checkpoint in _SHIPPED else _load
+        self._network = load(checkpoint, usable_device(device))
         super().__init__(model, _as_solver(self._network, replicas))
 
     def _check(self, model: FactorModel) -> None:
@@ -168,6 +170,10 @@ def _load(checkpoint: Checkpoint | PathLike, device: str) -> "Network":
     return to_network(as_checkpoint(checkpoint), device)
 
 
+# Queries leave a network as it is, so engines can share one. A user's file may change.
+_load_shipped = cache(_load)
+
+
 def _as_solver(network: "Network", replicas: int | None) -> Any:
     from pgmgnn.nn.general import GeneralNetwork
     from pgmgnn.nn.general_solver import GeneralSolver
@@ -179,6 +185,5 @@ def _as_solver(network: "Network", replicas: int | None) -> Any:
     return network
 
 
-@cache
 def _shipped_solver(name: str, device: str) -> Any:
-    return _as_solver(_load(name, device), None)
+    return _as_solver(_load_shipped(name, device), None)

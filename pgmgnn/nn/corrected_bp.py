@@ -14,13 +14,8 @@ from pgmgnn.graph.blocks import Block, split
 from pgmgnn.graph.factor_graph import FactorData
 from pgmgnn.logspace import segment_sum
 from pgmgnn.nn.invariants import MESSAGE_FEATURES, degrees, message_features
-from pgmgnn.passing.update import (
-    factor_logits,
-    factor_update,
-    normalise,
-    state_log_beliefs,
-    sum_states,
-)
+from pgmgnn.nn.slots import fastest_slots
+from pgmgnn.passing.update import factor_logits, total_messages
 
 _REACH = 8.0
 
@@ -31,21 +26,11 @@ class Propagation(NamedTuple):
     hidden: Tensor  # (variables, 2 * width)
 
 
-class _Edges(NamedTuple):
-    hidden: Tensor  # (edges, width)
-    standing: Tensor  # (edges, width) the part of the GRU's input that never changes
-    messages: Tensor  # (slots,), as are the rest
-    heard: Tensor  # what the variable takes in: the message with its gain
-    withheld: Tensor  # what the cavity leaves out again
-    sharpness: Tensor  # of the cavity
-    change: Tensor  # that the last update asked for
+class _Memory(NamedTuple):
+    """Of one block's edges, as (edges, width)."""
 
-
-class _Variables(NamedTuple):
-    totals: Tensor  # (states,)
-    beliefs: Tensor  # (states,)
-    certainty: Tensor  # (variables,)
-    signal: Tensor  # (variables, width)
+    hidden: Tensor
+    standing: Tensor  # the part of the GRU's input that never changes
 
 
 def zeroed(layer: nn.Linear) -> nn.Linear:
@@ -76,82 +61,59 @@ class CorrectedBP(nn.Module):
 
     def forward(self, graph: FactorData, description: Tensor | None = None) -> Propagation:
         """From the graph's `messages` and `edge_features`, and a `description` of each variable."""
-        blocks = split(graph)
-        states = [self._start(block, description) for block in blocks]
+        slots, blocks = fastest_slots(graph, self.maximise), split(graph)
+        memories = [self._start(graph, block, description) for block in blocks]
         degree = degrees(graph).float().clamp(min=1)[:, None]
-        totals, pooled = _gather(graph, blocks, states, degree)
+        pooled = _pool(blocks, memories, degree)
+        messages = slots.normalise(graph.messages)
+        totals, change = total_messages(graph, messages), torch.zeros_like(messages)
+        cavities = slots.normalise(totals.index_select(0, graph.slot_state) - messages)
         for _ in range(self.steps):
-            with torch.no_grad():
-                beliefs = state_log_beliefs(graph, totals).exp()
-                certainty = sum_states(graph, beliefs * beliefs)
-            variables = _Variables(totals, beliefs, certainty, self.from_variable(pooled))
+            update = slots.update(cavities)
+            last_change, change = change, (update - messages).detach()
+            statistics = slots.statistics(totals, cavities, update, change, last_change)
+
+            from_variables = self.from_variable(pooled)
             for index, block in enumerate(blocks):
-                states[index] = self._step(block.graph(), states[index], variables)
-            totals, pooled = _gather(graph, blocks, states, degree)
-
-        parts = zip(map(Block.graph, blocks), states, strict=True)
-        logits = [factor_logits(part, _cavities(part, state, totals)) for part, state in parts]
-        return Propagation(totals, torch.cat(logits), pooled)
-
-    def _start(self, block: Block, description: Tensor | None) -> _Edges:
-        graph, context = block.graph(), block.whole.edge_features[block.edges]
-        if description is not None:
-            context = torch.cat([context, description[graph.edge_variable]], dim=1)
-        hidden, standing = self.embed(context).chunk(2, dim=1)
-        messages = normalise(graph, block.whole.messages[block.slots])
-        zeros = torch.zeros_like(messages)
-        return _Edges(
-            hidden.tanh(), standing.contiguous(), messages, messages, messages, zeros, zeros
-        )
-
-    def _step(self, graph: FactorData, state: _Edges, variables: _Variables) -> _Edges:
-        cavities = _cavities(graph, state, variables.totals)
-        update = normalise(graph, factor_update(graph, cavities, self.maximise))
-        with torch.no_grad():
-            change = update - state.messages
-            features = message_features(
-                graph,
-                variables.beliefs,
-                variables.certainty,
-                cavities,
-                update,
-                change,
-                state.change,
+                memories[index] = self._remember(block, memories[index], statistics, from_variables)
+            pooled = _pool(blocks, memories, degree)
+            controls = torch.cat([self.controls(memory.hidden) for memory in memories]).tanh()
+            damping, gain, reverse, sharpness = (
+                row.index_select(0, graph.slot_edge) for row in controls.T.contiguous()
             )
-        at_factors = segment_sum(state.hidden, graph.edge_factor, len(graph.arity))
-        at_factors = self.from_factor(at_factors / graph.arity[:, None])
-        signal = (
-            state.standing
-            + self.from_messages(features)
-            + variables.signal.index_select(0, graph.edge_variable)
-            + at_factors.index_select(0, graph.edge_factor)
-        )
-        hidden = self.cell(signal.relu(), state.hidden)
-        controls = self.controls(hidden).tanh().T.double()
-        damping, gain, reverse, sharpness = (
-            row.index_select(0, graph.slot_edge) for row in controls
-        )
 
-        messages = normalise(graph, torch.lerp(update, state.messages, (1 + damping) / 2))
-        adjustable = bounded(messages)
-        heard = messages + gain * adjustable
-        withheld = heard + reverse * adjustable
-        return _Edges(hidden, state.standing, messages, heard, withheld, sharpness, change)
+            messages = slots.normalise(update - (1 + damping) / 2 * (update - messages))
+            adjustable = bounded(messages)
+            heard = messages.addcmul(gain, adjustable)
+            totals = total_messages(graph, heard)
+            withheld = heard.addcmul(reverse, adjustable)
+            cavities = slots.normalise(totals.index_select(0, graph.slot_state) - withheld)
+            cavities = cavities.addcmul(sharpness, bounded(cavities))
+        return Propagation(totals, factor_logits(graph, cavities), pooled)
+
+    def _start(self, graph: FactorData, block: Block, description: Tensor | None) -> _Memory:
+        context = graph.edge_features[block.edges]
+        if description is not None:
+            context = torch.cat([context, description.index_select(0, block.edge_variable)], dim=1)
+        hidden, standing = self.embed(context).chunk(2, dim=1)
+        return _Memory(hidden.tanh(), standing.contiguous())
+
+    def _remember(
+        self, block: Block, memory: _Memory, statistics: Tensor, from_variables: Tensor
+    ) -> _Memory:
+        features = message_features(statistics[:, block.edges], block.edge_cardinality)
+        at_factors = segment_sum(memory.hidden, block.edge_factor, len(block.arity))
+        from_factors = self.from_factor(at_factors / block.arity[:, None])
+        signal = self.from_messages(features)
+        signal += memory.standing
+        signal += from_variables.index_select(0, block.edge_variable)
+        signal += from_factors.index_select(0, block.edge_factor)
+        return memory._replace(hidden=self.cell(signal.relu_(), memory.hidden))
 
 
-def _cavities(graph: FactorData, state: _Edges, totals: Tensor) -> Tensor:
-    cavities = normalise(graph, totals.index_select(0, graph.slot_state) - state.withheld)
-    return cavities + state.sharpness * bounded(cavities)
-
-
-def _gather(
-    graph: FactorData, blocks: list[Block], states: list[_Edges], degree: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Each state's log belief, and the pooled GRU states of each variable's edges."""
-    totals = graph.unary.clone()
-    hidden = degree.new_zeros(len(degree), states[0].hidden.shape[1])
-    for block, state in zip(blocks, states, strict=True):
-        totals.index_add_(0, graph.slot_state[block.slots], state.heard)
-        hidden.index_add_(0, graph.edge_variable[block.edges], state.hidden)
-    # The mean, and something like the sum that stays bounded at a hub.
-    return totals, torch.cat([hidden / degree, hidden / (4 + degree / 4)], dim=1)
+def _pool(blocks: list[Block], memories: list[_Memory], degree: Tensor) -> Tensor:
+    """For each variable, its edges' mean state, and a kind of sum that stays bounded at a hub."""
+    sums = degree.new_zeros(len(degree), memories[0].hidden.shape[1])
+    for block, memory in zip(blocks, memories, strict=True):
+        sums.index_add_(0, block.edge_variable, memory.hidden)
+    return torch.cat([sums / degree, sums / (4 + degree / 4)], dim=1)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pgmgnn.graph.factor_graph import FactorData
-from pgmgnn.logspace import segment_log_softmax, segment_sum
+from pgmgnn.logspace import segment_sum
 from pgmgnn.passing.update import entry_log_beliefs, sum_entries
 
 STRUCTURE_FEATURES = 9
@@ -61,58 +61,21 @@ def _mutual_information(graph: FactorData, entries: Tensor) -> Tensor:
     return (apart - sum_entries(graph, torch.special.entr(entries))).clamp(min=0)
 
 
-def message_features(
-    graph: FactorData,
-    beliefs: Tensor,
-    certainties: Tensor,
-    cavities: Tensor,
-    update: Tensor,
-    change: Tensor,
-    last_change: Tensor,
-) -> Tensor:
-    """(edges, MESSAGE_FEATURES), from the new message `update` and its `change` from the old.
+def message_features(statistics: Tensor, cardinality: Tensor) -> Tensor:
+    """(edges, MESSAGE_FEATURES), from `Slots.statistics` and each edge's number of states.
 
     This works in float64: `log_scale` would magnify float32's rounding of 1 - x into a signal.
     """
-    num_edges = len(graph.edge_variable)
-    belief, certainty = beliefs[graph.slot_state], certainties[graph.edge_variable]
-    message = segment_log_softmax(update, graph.slot_edge, num_edges).exp()
-    cavity = segment_log_softmax(cavities, graph.slot_edge, num_edges).exp()
-    change, last_change = change.clamp(-8, 8), last_change.clamp(-8, 8)
-    per_slot = [
-        message * message,
-        cavity * cavity,
-        message * cavity,
-        (belief * cavity).sqrt(),
-        belief * update,
-        belief * change,
-        belief * last_change,
-        belief * change * change,
-        belief * change * last_change,
-    ]
-    (
-        sharp_message,
-        sharp_cavity,
-        agreement,
-        overlap,
-        surprise,
-        drift,
-        last_drift,
-        square,
-        product,
-    ) = (segment_sum(values, graph.slot_edge, num_edges) for values in per_slot)
-    chance = 1 / graph.cardinality[graph.edge_variable].double()
-    columns = [
-        (certainty - chance) / (1 - chance),
-        (sharp_message - chance) / (1 - chance),
-        (sharp_cavity - chance) / (1 - chance),
-        log_scale(1 - certainty),
-        log_scale(1 - sharp_message),
-        log_scale(1 - sharp_cavity),
-        squash(2 * (agreement / chance + 1e-6).log()),
+    sharpness = statistics[:3]  # of the belief, the new message and the cavity
+    agreement, overlap, surprise, drift, last_drift, square, product = statistics[3:]
+    chance = 1 / cardinality.double()
+    rows = [
+        *(sharpness - chance) / (1 - chance),
+        *log_scale(1 - sharpness),
+        squash(2 * (agreement / chance + 1e-6).log().float()),
         log_scale(1 - overlap),
-        squash(surprise),
+        squash(surprise.float()),
         log_scale(square - drift * drift) + 1,
-        squash(30 * (product - drift * last_drift)),  # negative where the message oscillates
+        squash(30 * (product - drift * last_drift).float()),  # negative in an oscillation
     ]
-    return torch.stack([column.float() for column in columns], dim=1)
+    return torch.stack([row.float() for row in rows]).T

@@ -7,11 +7,12 @@ import numpy as np
 from pgmgnn.compiled import kernel
 from pgmgnn.factors import Floats
 from pgmgnn.parallel import thread_count, thread_map
-from pgmgnn.passing.sweeps import sweep
+from pgmgnn.passing.sweeps import Turns, sweep, sweep_run
 from pgmgnn.passing.wiring import Wiring, shard, softmax, total_messages
 
 # Measuring the residual costs as much as a sweep.
 CHECK_EVERY = 8
+_SLACK = 0.5  # of the tolerance
 
 
 @kernel
@@ -31,14 +32,20 @@ def iterate(
     The weight on the reverse message slides from 1 to `last_reverse`. Below 1 a belief feeds back
     on itself, which freezes the messages into one mode even where BP would oscillate.
     """
-    residual = np.inf
+    residual, slack = np.inf, _SLACK * tolerance
+    seen = np.full(len(messages) if in_turn else 0, np.inf)
+    totals = total_messages(wiring, messages)
     for step in range(1, max_sweeps + 1):
         checked = step == max_sweeps or (tolerance > 0 and step % CHECK_EVERY == 0)
         before = messages.copy() if checked else messages
-        totals = total_messages(wiring, messages)
+        if step > 1 and (checked or not in_turn):
+            totals = total_messages(wiring, messages)
         reverse = 1 + (last_reverse - 1) * step / max_sweeps
-        turn = 0 if not in_turn else 1 if step % 2 else -1
-        sweep(wiring, messages, totals, damping, reverse, turn)
+        if in_turn:
+            turns = Turns(1 if step % 2 else -1, slack, seen)
+            sweep_run(wiring, messages, totals, damping, reverse, turns, 0, len(wiring.rho))
+        else:
+            sweep(wiring, messages, totals, damping, reverse)
         if checked:
             residual = _residual(wiring, before, messages, totals)
             if residual < tolerance:
@@ -59,12 +66,8 @@ def iterate_in_threads(
             checked = step == max_sweeps or (tolerance > 0 and step % CHECK_EVERY == 0)
             before = messages.copy() if checked else messages
             totals = total_messages(wiring, messages)
-            each(
-                partial(
-                    sweep, messages=messages, totals=totals, damping=damping, reverse=1.0, turn=0
-                ),
-                shards,
-            )
+            update = partial(sweep, messages=messages, totals=totals, damping=damping, reverse=1.0)
+            each(update, shards)
             if checked and (residual := _residual(wiring, before, messages, totals)) < tolerance:
                 break
     return residual

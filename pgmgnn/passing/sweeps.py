@@ -7,6 +7,8 @@ With a weight rho for each factor (1 for belief propagation), and all in logs:
     message_fv(x_v) = logsumexp or max, over the others, of table_f / rho_f + their cavities
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pgmgnn.compiled import inlined, kernel
@@ -22,23 +24,30 @@ _UNDERFLOW = 1e-280
 _BINARY_RUN = 256
 
 
-@kernel
-def sweep(
-    wiring: Wiring, messages: Floats, totals: Floats, damping: float, reverse: float, turn: int
-) -> None:
-    """Update every message in place. `totals` must be those of the messages as they come in.
+class Turns(NamedTuple):
+    """Factors take turns, and each adds its change to `totals` for the next to see.
 
-    With `turn` 0, all factors update at once. With 1 or -1 they take turns, forwards or backwards,
-    and each adds its change to `totals` for the next to see.
+    One whose totals have moved by less than `slack` since its last turn is passed over. So a change
+    to a settled model costs only as far as it spreads.
     """
+
+    direction: int  # 1 or -1; with 0, all factors update at once
+    slack: float
+    seen: Floats  # (slots,) the totals before each factor's last turn
+
+
+@kernel
+def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reverse: float) -> None:
+    """Update all messages at once, in place. `totals` must be those of the old messages."""
     count, entry_start = len(wiring.rho), wiring.factors.entry_start
-    if turn or wiring.maximise or entry_start[count] - entry_start[0] > 4 * count:
-        _sweep_any(wiring, messages, totals, damping, reverse, turn, 0, count)
+    at_once = Turns(0, 0.0, messages)
+    if wiring.maximise or entry_start[count] - entry_start[0] > 4 * count:
+        sweep_run(wiring, messages, totals, damping, reverse, at_once, 0, count)
     else:
         for first in range(0, count, _BINARY_RUN):
             last = min(first + _BINARY_RUN, count)
             if not _sweep_binary(wiring, messages, totals, damping, reverse, first, last):
-                _sweep_any(wiring, messages, totals, damping, reverse, 0, first, last)
+                sweep_run(wiring, messages, totals, damping, reverse, at_once, first, last)
 
 
 @inlined
@@ -91,17 +100,18 @@ def _sweep_binary(
 
 
 @kernel
-def _sweep_any(
+def sweep_run(
     wiring: Wiring,
     messages: Floats,
     totals: Floats,
     damping: float,
     reverse: float,
-    turn: int,
+    turns: Turns,
     first: int,
     last: int,
 ) -> None:
-    at, size = np.uint64, wiring.scratch_size
+    """Update the factors from `first` up to `last`, whatever their shapes."""
+    at, size, turn, seen = np.uint64, wiring.scratch_size, turns.direction, turns.seen
     edge_start, entry_start = wiring.factors.edge_start, wiring.factors.entry_start
     slot_start, states, weights, scaled = (
         wiring.slot_start,
@@ -116,6 +126,15 @@ def _sweep_any(
         edges, entry = (edge_start[factor], edge_start[factor + 1]), entry_start[factor]
         base, rho = slot_start[edges[0]], wiring.rho[factor]
         num_slots = slot_start[edges[1]] - base
+
+        if turns.slack > 0:
+            own, moved = range(at(base), at(base + num_slots)), 0.0
+            for slot in own:
+                moved = max(moved, abs(totals[states[slot]] - seen[slot]))
+            if moved < turns.slack:
+                continue
+            for slot in own:
+                seen[slot] = totals[states[slot]]
 
         if num_slots == 4 and not wiring.maximise:
             old_a = messages[at(base + 1)] - messages[at(base)]

@@ -3,16 +3,18 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from torch.testing import assert_close
 
 from pgmgnn import Checkpoint, ExactInference, GNNInference, LoopyBPInference
 from pgmgnn.checkpoints.networks import to_checkpoint, to_network
-from pgmgnn.datasets.examples import TEST
+from pgmgnn.datasets.examples import TEST, generated_example
 from pgmgnn.datasets.families import FAMILIES
 from pgmgnn.elimination.pruning import prune
 from pgmgnn.graph.factor_graph import factor_graph
 from pgmgnn.nn.corrected_bp import CorrectedBP
 from pgmgnn.nn.general import GeneralNetwork
 from pgmgnn.nn.general_solver import GeneralSolver
+from pgmgnn.nn.slots import CompiledSlots, Slots
 from pgmgnn.passing.iteration import iterate
 from pgmgnn.passing.wiring import total_messages, wire
 from pgmgnn.queries.marginals import marginals
@@ -65,6 +67,29 @@ def test_a_batch_equals_its_members_run_alone(cases):
         (alone,) = marginals(solver, [factors])
         assert together.probabilities == pytest.approx(alone.probabilities, abs=1e-6)
         assert together.log_z == pytest.approx(alone.log_z, abs=1e-5)
+
+
+@few
+@given(cores(), st.booleans(), st.sampled_from([1, 400]))
+def test_the_compiled_step_equals_the_torch_one(case, maximise, sharpness):
+    factors = prune(case.conditioned()).factors
+    assume(factors.num_factors)
+    graph = factor_graph(factors._replace(log_table=sharpness * factors.log_table))
+    plain, compiled = Slots(graph, maximise), CompiledSlots(graph, maximise)
+    random = np.random.default_rng(0)
+    totals = torch.tensor(random.normal(0, sharpness, len(graph.unary)))
+    vectors = torch.tensor(random.normal(0, 5 * sharpness, (4, len(graph.slot_edge))))
+    assert_close(compiled.normalise(vectors[0]), plain.normalise(vectors[0]))
+    assert_close(compiled.update(vectors[0]), plain.update(vectors[0]))
+    assert_close(compiled.statistics(totals, *vectors), plain.statistics(totals, *vectors))
+
+
+def test_inference_runs_the_network_that_was_trained():
+    graph = generated_example("linkage", np.random.default_rng([0, TEST]), replicas=5)
+    network = to_network(Checkpoint.load("general"))
+    with torch.no_grad():
+        compiled = network(graph).state_log_beliefs.exp()
+    assert_close(compiled, network(graph).state_log_beliefs.exp(), atol=1e-5, rtol=0)
 
 
 def test_working_in_blocks_changes_nothing(monkeypatch):
