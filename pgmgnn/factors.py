@@ -128,10 +128,8 @@ class Factors(NamedTuple):
     def observing(self, variables: ArrayLike, values: ArrayLike) -> "Factors":
         """The same model with every other state of these variables at zero."""
         variables = np.asarray(variables, np.int64)
-        unary, observed = (
-            self.unary.copy(),
-            self.state_start[variables] + np.asarray(values, np.int64),
-        )
+        unary = self.unary.copy()
+        observed = self.state_start[variables] + np.asarray(values, np.int64)
         unary[self.states_of(variables)] = -np.inf
         unary[observed] = self.unary[observed]
         return self._replace(unary=unary)

@@ -34,10 +34,8 @@ def plot_marginals(
 
     palette = plt.get_cmap("Set3")
     for row, position in enumerate(positions):
-        shares, states = (
-            probabilities[start[position] : start[position + 1]],
-            domain.states(position),
-        )
+        shares = probabilities[start[position] : start[position + 1]]
+        states = domain.states(position)
         shown = np.argsort(-shares)[:_MOST_SEGMENTS]
         lefts = np.cumsum(shares) - shares
         ax.barh(row, 1, color="0.9")

@@ -33,8 +33,10 @@ class _LearnedEngine(Engine):
         device: str,
         replicas: int | None = None,
     ) -> None:
-        load = _load_shipped if isinstance(checkpoint, str) and checkpoint in _SHIPPED else _load
-        self._network = load(checkpoint, usable_device(device))
+        if isinstance(checkpoint, str) and checkpoint in _SHIPPED:
+            self._network = _load_shipped(checkpoint, usable_device(device))
+        else:
+            self._network = _load(checkpoint, usable_device(device))
         super().__init__(model, _as_solver(self._network, replicas))
 
     def _check(self, model: FactorModel) -> None:

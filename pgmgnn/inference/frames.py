@@ -114,10 +114,8 @@ class Rows:
             so_far = np.where(np.arange(len(cells)) <= column, cells, _EMPTY)
             if each_possible(prune, [self._observing(so_far)])[0] is None:
                 position = self._columns[column]
-                name, state = (
-                    self._domain.variables[position],
-                    self._domain.states(position)[cells[column]],
-                )
+                name = self._domain.variables[position]
+                state = self._domain.states(position)[cells[column]]
                 return f"{problem}: column {name!r} cannot be {state!r} with the cells before it"
         return problem
 

@@ -15,8 +15,8 @@ from pgmgnn.passing.update import sum_states
 
 EDGE_FEATURES = STRUCTURE_FEATURES + 2 * LENGTH_CLASSES
 _SOURCES = len(PROPOSALS) + 1  # and the best replica, where the network starts
-_LOCAL_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + len(LOG_Z_SOURCES) + 1
-VARIABLE_FEATURES = 2 * _LOCAL_FEATURES + len(LOG_Z_SOURCES)
+_LOCAL_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + len(LOG_Z_SOURCES) + 2
+VARIABLE_FEATURES = 2 * _LOCAL_FEATURES + len(LOG_Z_SOURCES) + 1
 
 
 def general_input(core: Factors, replicas: int) -> FactorData:
@@ -70,10 +70,12 @@ def _variable_features(graph: FactorData, found: Survey) -> Tensor:
             squash(10 * hellinger_distances(graph, sources[:, first], sources[:, second])),
             squash(20 * torch.from_numpy(found.restlessness)[:, None]).float(),
             torch.from_numpy(found.explained)[:, None].sqrt().float(),
+            squash(100 * torch.from_numpy(found.dissent)[:, None]).float(),
             squash(3 * (log_z[:, 1:] - log_z[:, :1])).float(),
         ],
         dim=1,
     )
     lead = squash(graph.part_log_z[:, 1:] - graph.part_log_z[:, :1]).float()[graph.variable_part]
     scarcity = torch.full((len(local), 1), found.replicas**-0.5)
-    return torch.cat([local, mean_over_part(graph, local), lead, scarcity], dim=1)
+    smallness = 8 / (4 + graph.part_size[graph.variable_part, None])
+    return torch.cat([local, mean_over_part(graph, local), lead, scarcity, smallness], dim=1)

@@ -59,7 +59,7 @@ class CompiledSlots(Slots):
         sweep(self.unshared, messages, cavities.numpy(), 0.0, 0.0)
         return torch.from_numpy(messages)
 
-    def statistics(self, *vectors: Tensor) -> Tensor:  # type: ignore[override]
+    def statistics(self, *vectors: Tensor) -> Tensor:
         return torch.from_numpy(_statistics(self.wiring, *(own.numpy() for own in vectors)))
 
 

@@ -64,10 +64,8 @@ def _local_log_z(
         for entry in range(first, last):
             if beliefs.entries[entry] > 0:
                 own += beliefs.entries[entry] * factors.log_table[entry]
-        edges, stride = (
-            range(factors.edge_start[factor], factors.edge_start[factor + 1]),
-            last - first,
-        )
+        edges = range(factors.edge_start[factor], factors.edge_start[factor + 1])
+        stride = last - first
         for edge in edges:
             variable, slot = factors.edge_variable[edge], wiring.slot_start[edge]
             size = wiring.slot_start[edge + 1] - slot

@@ -41,10 +41,8 @@ def contract(
     first_edge, last_edge = edges[0], edges[1] - 1
     scratch[0], level, rows = one, 0, 1
     for edge in range(first_edge, last_edge):
-        first, size = (
-            slot_start[edge] - slot_start[first_edge],
-            slot_start[edge + 1] - slot_start[edge],
-        )
+        first = slot_start[edge] - slot_start[first_edge]
+        size = slot_start[edge + 1] - slot_start[edge]
         for row in range(rows):
             for state in range(size):
                 product = _multiply(semiring, scratch[at(level + row)], cavity[at(first + state)])
@@ -52,10 +50,8 @@ def contract(
         level, rows = level + rows, rows * size
 
     for edge in range(last_edge, first_edge - 1, -1):
-        first, size = (
-            slot_start[edge] - slot_start[first_edge],
-            slot_start[edge + 1] - slot_start[edge],
-        )
+        first = slot_start[edge] - slot_start[first_edge]
+        size = slot_start[edge + 1] - slot_start[edge]
         for state in range(size):
             outgoing[at(first + state)] = zero
         for row in range(rows):

@@ -10,6 +10,7 @@ import numpy as np
 from pgmgnn.compiled import kernel
 from pgmgnn.elimination.entries import advance
 from pgmgnn.factors import Beliefs, Factors, Floats, Ints, grouped, owners
+from pgmgnn.parallel import thread_count, thread_map
 
 LENGTH_CLASSES = 4  # cycles through 2, 3, 4 and more factors
 _MAX_LENGTH = 10
@@ -26,7 +27,11 @@ def cycle_weights(factors: Factors, beliefs: Beliefs) -> Floats:
     start, members = grouped(variables, factors.num_variables)
     order = strongest_first[members]
     weights = np.zeros((len(factors.edge_variable), 2, LENGTH_CLASSES))
-    _walk(start, source[order], target[order], correlation[order], factors.edge_variable, weights)
+    graph = start, source[order], target[order], correlation[order], factors.edge_variable
+    count = thread_count(len(source) * _MAX_LENGTH)
+    shares = np.array_split(np.arange(factors.num_variables), count)
+    with thread_map(count) as each:
+        each(lambda origins: _walk(origins, *graph, weights), shares)
     return weights
 
 
@@ -68,6 +73,7 @@ def _correlate(factors: Factors, entries: Floats, contrast: Floats) -> tuple[Int
 
 @kernel
 def _walk(
+    origins: Ints,
     start: Ints,
     source: Ints,
     target: Ints,
@@ -75,11 +81,11 @@ def _walk(
     edge_variable: Ints,
     weights: Floats,
 ) -> None:
-    """Follow the paths from each variable depth first, sharing a budget among their branches."""
+    """Follow the paths from each origin depth first, sharing a budget among their branches."""
     on_path = np.zeros(len(start) - 1, np.bool_)
     variable, link = np.empty(_MAX_LENGTH, np.int64), np.empty(_MAX_LENGTH, np.int64)
     product, budget = np.empty(_MAX_LENGTH), np.empty(_MAX_LENGTH)
-    for origin in range(len(on_path)):
+    for origin in origins:
         depth = 0
         variable[0], link[0], product[0], budget[0] = origin, start[origin] - 1, 1.0, _MAX_PATHS
         while depth >= 0:

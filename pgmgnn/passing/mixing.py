@@ -71,6 +71,11 @@ class Mixer:
             entries += (shared / factors.arities)[self._entry_factor] * beliefs.entries
         return Beliefs(states, entries)
 
+    def spread(self, members: Sequence[Beliefs], centre: Beliefs) -> Floats:
+        """For each variable, the members' mean L1 distance from `centre`."""
+        gaps = np.mean([np.abs(member.states - centre.states) for member in members], axis=0)
+        return np.bincount(self._state_variable, gaps).astype(float)
+
     def _gain(self, rival: Replica, states: Floats, log_z: Floats) -> tuple[Floats, Flags]:
         """What the rival gains in each variable's region, and whether it disagrees there."""
         change = np.abs(rival.beliefs.states - states)

@@ -46,6 +46,7 @@ class Survey:
     best: Replica  # spliced from the plain and the free replicas
     restlessness: Floats  # (variables,) how far plain BP's belief still swings
     explained: Floats  # (variables,) how much conditioning told of each
+    dissent: Floats  # (variables,) how far its trees disagree
 
 
 def default_replicas(factors: Factors) -> int:
@@ -82,7 +83,10 @@ def survey(factors: Factors, replicas: int) -> Survey:
     proposals = [plain.beliefs, *free, *frozen, conditioned]
     of_trees = np.mean([tree.log_z for tree in trees], axis=0)
     log_z = np.array([best_free.log_z, plain.log_z, best_frozen.log_z, of_trees])
-    return Survey(replicas, proposals, log_z, best_free, runs.restlessness, explained.max(axis=0))
+    dissent = mixer.spread([tree.beliefs for tree in trees], conditioned)
+    return Survey(
+        replicas, proposals, log_z, best_free, runs.restlessness, explained.max(axis=0), dissent
+    )
 
 
 class _Runs:
@@ -106,12 +110,10 @@ class _Runs:
         for _ in range(count):
             iterate(self.wiring, messages, _SWEEPS_PER_SNAPSHOT, _DAMPING, 0.0, 1.0, True)
             snapshots.append(read_out(self.wiring, messages, distrust=1.0))
-        mean = self.mixer.even([shot.beliefs for shot in snapshots])
-        swing = np.mean([np.abs(shot.beliefs.states - mean.states) for shot in snapshots], axis=0)
+        beliefs = [shot.beliefs for shot in snapshots]
+        mean = self.mixer.even(beliefs)
         log_z = np.mean([shot.log_z for shot in snapshots], axis=0)
-        return Replica(messages, mean, log_z), np.add.reduceat(
-            swing, self.wiring.factors.state_start[:-1]
-        )
+        return Replica(messages, mean, log_z), self.mixer.spread(beliefs, mean)
 
     def free(self, messages: Floats) -> Replica:
         # A little reinforcement first keeps the start from washing out.

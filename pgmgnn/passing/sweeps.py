@@ -113,12 +113,8 @@ def sweep_run(
     """Update the factors from `first` up to `last`, whatever their shapes."""
     at, size, turn, seen = np.uint64, wiring.scratch_size, turns.direction, turns.seen
     edge_start, entry_start = wiring.factors.edge_start, wiring.factors.entry_start
-    slot_start, states, weights, scaled = (
-        wiring.slot_start,
-        wiring.slot_state,
-        wiring.weights,
-        wiring.scaled,
-    )
+    slot_start, states = wiring.slot_start, wiring.slot_state
+    weights, scaled = wiring.weights, wiring.scaled
     cavity, weight = np.empty(size), np.empty(size)
     outgoing, scratch = np.empty(size), np.empty(size)
     for index in range(first, last):
@@ -128,12 +124,14 @@ def sweep_run(
         num_slots = slot_start[edges[1]] - base
 
         if turns.slack > 0:
-            own, moved = range(at(base), at(base + num_slots)), 0.0
-            for slot in own:
+            moved = 0.0
+            for local in range(num_slots):
+                slot = at(base + local)
                 moved = max(moved, abs(totals[states[slot]] - seen[slot]))
             if moved < turns.slack:
                 continue
-            for slot in own:
+            for local in range(num_slots):
+                slot = at(base + local)
                 seen[slot] = totals[states[slot]]
 
         if num_slots == 4 and not wiring.maximise:
@@ -185,10 +183,8 @@ def sweep_run(
 def _peak_at_zero(values: Floats, slot_start: Ints, edges: tuple[int, int]) -> None:
     base = slot_start[edges[0]]
     for edge in range(edges[0], edges[1]):
-        own, peak = (
-            range(np.uint64(slot_start[edge] - base), np.uint64(slot_start[edge + 1] - base)),
-            -np.inf,
-        )
+        own = range(np.uint64(slot_start[edge] - base), np.uint64(slot_start[edge + 1] - base))
+        peak = -np.inf
         for local in own:
             peak = max(peak, values[local])
         for local in own:

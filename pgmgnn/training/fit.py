@@ -76,14 +76,7 @@ _TASKS = {
     "marginals": _Task(
         "general", False, "Hellinger error", _labelled, marginal_objective, _marginal_errors
     ),
-    "map": _Task(
-        "general-map",
-        True,
-        "energy",
-        _unlabelled,
-        free_energy_objective,
-        _energies,
-    ),
+    "map": _Task("general-map", True, "energy", _unlabelled, free_energy_objective, _energies),
 }
 
 

@@ -22,9 +22,9 @@ from pgmgnn.training.muon import Muon
 from pgmgnn.training.recipes import Run
 from pgmgnn.training.seeding import seeded
 
-STEPS = 12_000
+STEPS = 14_000
 LEARNING_RATE = 3e-3
-TRAINING_SHARDS, VALIDATION_SHARDS = 56, 4
+TRAINING_SHARDS, VALIDATION_SHARDS = 64, 4
 # One model of each family per count makes a shard. Large models get few replicas, so the network
 # must see those counts too.
 REPLICAS = [33, 33, 33, 33, 21, 13, 5, 1]

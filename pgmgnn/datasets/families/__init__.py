@@ -17,6 +17,8 @@ FAMILIES: dict[str, Callable[[Generator], FactorModel]] = {
     "dense": fields.dense,
     "segmentation": fields.segmentation,
     "many-states": fields.many_states,
+    "potts": fields.potts,
+    "small": fields.small,
     "higher-order": fields.higher_order,
     "relational": fields.relational,
     "constraints": constraints.binary_constraints,

@@ -44,11 +44,9 @@ def diagnosis(random: Generator) -> FactorModel:
 def bayesian(random: Generator) -> FactorModel:
     """Random DAGs whose CPDs run from vague to deterministic, observed from one sample."""
     draft = Draft(random)
-    size, most_states, most_parents = (
-        between(random, 25, 130),
-        between(random, 2, 5),
-        between(random, 2, 4),
-    )
+    size = between(random, 25, 130)
+    most_states = between(random, 2, 5)
+    most_parents = between(random, 2, 4)
     reach, concentration = between(random, 6, 60 // most_states), log_uniform(random, 0.08, 1.2)
     kinds = random.dirichlet([1.5, 1, 0.6, 0.6])
     for child in range(size):

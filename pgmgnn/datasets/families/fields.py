@@ -85,11 +85,9 @@ def many_states(random: Generator) -> FactorModel:
     size = between(random, 8, max(10, 150 // states))
     reach = int(np.log(4e5) / np.log(states))
     draft = Draft(random, np.full(size, states))
-    scale, kind, shared = (
-        log_uniform(random, 0.25, 2.5),
-        between(random, 0, 2),
-        random.random() < 0.5,
-    )
+    scale = log_uniform(random, 0.25, 2.5)
+    kind = between(random, 0, 2)
+    shared = random.random() < 0.5
     table = _pair_table(random, kind, states)
     density = random.uniform(0.55, 1)
     for a in range(size):
@@ -99,6 +97,48 @@ def many_states(random: Generator) -> FactorModel:
                 draft.add([a, b], scale * random.lognormal(0, 0.5) * table)
     draft.add_fields(log_uniform(random, 0.3, 2.5))
     return draft.model()
+
+
+def potts(random: Generator) -> FactorModel:
+    """Three to six states on lattices and sparse graphs, where cycles are longer."""
+    states = int(random.choice([3, 4, 5, 6], p=[0.45, 0.3, 0.15, 0.1]))
+    width = int(np.log(2e4) / np.log(states))
+    if random.random() < 0.65:
+        graph = nx.grid_graph([between(random, 4, width), between(random, 5, 40 // states)])
+    else:
+        degree, seed = between(random, 3, 4), int(random.integers(2**31))
+        graph = nx.random_regular_graph(degree, 2 * between(random, 5, 8 * width // degree), seed)
+    return _pairwise(random, graph, states)
+
+
+def small(random: Generator) -> FactorModel:
+    """A handful of variables, as in a model written by hand."""
+    states = int(random.choice([2, 3, 4], p=[0.65, 0.25, 0.1]))
+    size = between(random, 4, 20 // states + 3)
+    graph = [
+        nx.complete_graph(min(size, 8)),
+        nx.wheel_graph(size),
+        nx.grid_graph([between(random, 3, 4), between(random, 3, 6)]),
+        nx.compose(
+            nx.cycle_graph(size), nx.gnp_random_graph(size, random.uniform(0.2, 0.7), random)
+        ),
+    ][random.integers(4)]
+    return _pairwise(random, graph, states)
+
+
+def _pairwise(random: Generator, graph: nx.Graph, states: int) -> FactorModel:
+    """Random tables, or Potts couplings that are mixed, attractive or repulsive."""
+    edges = edges_of(graph)
+    signed = 2 * random.normal(size=(len(edges), 1, 1))
+    even = 1 + random.choice([0, 0.2]) * signed
+    tables = [
+        random.normal(size=(len(edges), states, states)),
+        signed * np.eye(states),
+        even * np.eye(states),
+        -even * np.eye(states),
+    ][random.choice(4, p=[0.35, 0.35, 0.2, 0.1])]
+    unary = random.normal(0, log_uniform(random, 0.1, 1.5), (len(graph), states))
+    return FactorModel.pairwise(unary, edges, log_uniform(random, 0.4, 3) * tables)
 
 
 def _pair_table(random: Generator, kind: int, states: int) -> Floats:
