@@ -17,6 +17,8 @@ from pgmgnn.errors import InvalidModelError
 from pgmgnn.factors import Floats, starts
 from pgmgnn.model import FactorModel, assemble
 
+StateNames = dict[Hashable, tuple[Hashable, ...]]
+
 _CPD_TOLERANCE = 0.01  # pgmpy's own
 
 
@@ -32,7 +34,7 @@ def from_pgmpy(model: Any) -> FactorModel:
     names = [states[variable] for variable in variables]
     domain = Domain(np.array([len(own) for own in names]), variables, names)
 
-    tables = [_aligned_values(factor, domain).ravel() for factor in factors]
+    tables = [_aligned_values(factor, states).ravel() for factor in factors]
     with np.errstate(divide="ignore", invalid="ignore"):
         log_table = np.log(np.concatenate(tables))
     converted = assemble(
@@ -56,7 +58,7 @@ def virtual_log_weights(factor: Any, domain: Domain) -> tuple[int, Floats]:
         )
     (variable,) = factor.variables
     position = domain.position(variable)
-    weights = _aligned_values(factor, domain)
+    weights = _aligned_values(factor, {variable: tuple(domain.states(position))})
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(
             f"the virtual evidence on {variable!r} has a negative, NaN or infinite entry"
@@ -118,23 +120,23 @@ def _is_default(names: Sequence[Hashable]) -> bool:
     return tuple(names) == tuple(range(len(names))) and not isinstance(names[0], bool | np.bool_)
 
 
-def _state_names(factors: Sequence[DiscreteFactor]) -> dict[Hashable, tuple[Hashable, ...]]:
+def _state_names(factors: Sequence[DiscreteFactor]) -> StateNames:
     """The first names that each variable is given; real ones replace the default 0, 1, ..."""
-    states: dict[Hashable, tuple[Hashable, ...]] = {}
+    states: StateNames = {}
     for factor in factors:
         for axis, variable in enumerate(factor.variables):
             names = _own_names(factor, axis)
             known = states.setdefault(variable, names)
-            if len(known) == len(names) and _is_default(known) and set(known) != set(names):
+            if set(known) != set(names) and len(known) == len(names) and _is_default(known):
                 states[variable] = names
     return states
 
 
-def _aligned_values(factor: DiscreteFactor, domain: Domain) -> Floats:
-    """The factor's table with its states in the domain's order: by name, or else by position."""
+def _aligned_values(factor: DiscreteFactor, states: StateNames) -> Floats:
+    """The factor's table with its states in the given order: by name, or else by position."""
     values = _values(factor)
     for axis, variable in enumerate(factor.variables):
-        own, wanted = _own_names(factor, axis), tuple(domain.states(domain.position(variable)))
+        own, wanted = _own_names(factor, axis), states[variable]
         if own == wanted:
             continue
         if set(own) == set(wanted):

@@ -1,6 +1,7 @@
-"""Cutting a large factor graph into runs of factors, so that work on each stays in cache."""
+"""Cutting large work into blocks, so that its temporaries are small and stay in cache."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from pgmgnn.graph.factor_graph import FactorData
 
-_BLOCK_EDGES = 4096
+_BLOCK_SIZE = 4096
 
 
 class Block(NamedTuple):
@@ -21,11 +22,27 @@ class Block(NamedTuple):
     edge_cardinality: Tensor
 
 
+def is_cpu_inference(tensor: Tensor) -> bool:
+    """A GPU wants all the work at once, and training keeps every block's tensors anyway."""
+    return tensor.is_cpu and not torch.is_grad_enabled()
+
+
+def by_rows(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """`function(*tensors)`, where each row of the result depends on that row of each tensor."""
+    size = len(tensors[0])
+    if size <= _BLOCK_SIZE or not is_cpu_inference(tensors[0]):
+        return function(*tensors)
+    sample = function(*(tensor[:1] for tensor in tensors))
+    result = sample.new_empty(size, *sample.shape[1:])
+    for rows, *own in zip(*(whole.split(_BLOCK_SIZE) for whole in (result, *tensors)), strict=True):
+        rows.copy_(function(*own))
+    return result
+
+
 def split(graph: FactorData) -> list[Block]:
-    """A GPU wants the whole graph at once, and training keeps every block's tensors anyway."""
     factor_cuts, edge_cuts = [0, len(graph.arity)], [0, len(graph.edge_factor)]
-    if graph.unary.is_cpu and not torch.is_grad_enabled():
-        factor_cuts[:1] = graph.edge_factor[::_BLOCK_EDGES].unique().tolist()
+    if is_cpu_inference(graph.unary):
+        factor_cuts[:1] = graph.edge_factor[::_BLOCK_SIZE].unique().tolist()
         edge_cuts = torch.searchsorted(graph.edge_factor, torch.tensor(factor_cuts)).tolist()
 
     def block(factors: slice, edges: slice) -> Block:

@@ -10,14 +10,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pgmgnn.graph.blocks import Block, split
+from pgmgnn.graph.blocks import Block, by_rows, is_cpu_inference, split
 from pgmgnn.graph.factor_graph import FactorData
 from pgmgnn.logspace import segment_sum
 from pgmgnn.nn.invariants import MESSAGE_FEATURES, degrees, message_features
-from pgmgnn.nn.slots import fastest_slots
+from pgmgnn.nn.slots import Step, fastest_slots
 from pgmgnn.passing.update import factor_logits, total_messages
-
-_REACH = 8.0
 
 
 class Propagation(NamedTuple):
@@ -37,11 +35,6 @@ def zeroed(layer: nn.Linear) -> nn.Linear:
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
-
-
-def bounded(log_values: Tensor) -> Tensor:
-    """Corrections scale only this part, so they cannot overturn very strong evidence."""
-    return _REACH * torch.tanh(log_values / _REACH)
 
 
 class CorrectedBP(nn.Module):
@@ -64,31 +57,22 @@ class CorrectedBP(nn.Module):
         slots, blocks = fastest_slots(graph, self.maximise), split(graph)
         memories = [self._start(graph, block, description) for block in blocks]
         degree = degrees(graph).float().clamp(min=1)[:, None]
-        pooled = _pool(blocks, memories, degree)
         messages = slots.normalise(graph.messages)
         totals, change = total_messages(graph, messages), torch.zeros_like(messages)
         cavities = slots.normalise(totals.index_select(0, graph.slot_state) - messages)
         for _ in range(self.steps):
             update = slots.update(cavities)
-            last_change, change = change, (update - messages).detach()
-            statistics = slots.statistics(totals, cavities, update, change, last_change)
-
-            from_variables = self.from_variable(pooled)
+            step = Step(slots.beliefs(totals), cavities, update, update - messages, change)
+            change = step.change
+            from_variables = by_rows(self._hear, _sum_hidden(blocks, memories, degree), degree)
             for index, block in enumerate(blocks):
+                statistics = slots.statistics(block.edges, step)
                 memories[index] = self._remember(block, memories[index], statistics, from_variables)
-            pooled = _pool(blocks, memories, degree)
+            del from_variables, step  # a large model's memory peaks in what follows
             controls = torch.cat([self.controls(memory.hidden) for memory in memories]).tanh()
-            damping, gain, reverse, sharpness = (
-                row.index_select(0, graph.slot_edge) for row in controls.T.contiguous()
-            )
-
-            messages = slots.normalise(update - (1 + damping) / 2 * (update - messages))
-            adjustable = bounded(messages)
-            heard = messages.addcmul(gain, adjustable)
-            totals = total_messages(graph, heard)
-            withheld = heard.addcmul(reverse, adjustable)
-            cavities = slots.normalise(totals.index_select(0, graph.slot_state) - withheld)
-            cavities = cavities.addcmul(sharpness, bounded(cavities))
+            messages, totals, cavities = slots.adjust(controls, messages, update)
+        pooled = by_rows(_pool, _sum_hidden(blocks, memories, degree), degree)
+        del slots, memories
         return Propagation(totals, factor_logits(graph, cavities), pooled)
 
     def _start(self, graph: FactorData, block: Block, description: Tensor | None) -> _Memory:
@@ -98,22 +82,32 @@ class CorrectedBP(nn.Module):
         hidden, standing = self.embed(context).chunk(2, dim=1)
         return _Memory(hidden.tanh(), standing.contiguous())
 
+    def _hear(self, sums: Tensor, degree: Tensor) -> Tensor:
+        return self.from_variable(_pool(sums, degree))
+
     def _remember(
         self, block: Block, memory: _Memory, statistics: Tensor, from_variables: Tensor
     ) -> _Memory:
-        features = message_features(statistics[:, block.edges], block.edge_cardinality)
+        features = message_features(statistics, block.edge_cardinality)
         at_factors = segment_sum(memory.hidden, block.edge_factor, len(block.arity))
         from_factors = self.from_factor(at_factors / block.arity[:, None])
         signal = self.from_messages(features)
         signal += memory.standing
         signal += from_variables.index_select(0, block.edge_variable)
         signal += from_factors.index_select(0, block.edge_factor)
-        return memory._replace(hidden=self.cell(signal.relu_(), memory.hidden))
+        hidden = self.cell(signal.relu_(), memory.hidden)
+        # New tensors that outlive the temporaries round them would fragment the heap.
+        in_place = is_cpu_inference(hidden)
+        return memory._replace(hidden=memory.hidden.copy_(hidden) if in_place else hidden)
 
 
-def _pool(blocks: list[Block], memories: list[_Memory], degree: Tensor) -> Tensor:
-    """For each variable, its edges' mean state, and a kind of sum that stays bounded at a hub."""
+def _sum_hidden(blocks: list[Block], memories: list[_Memory], degree: Tensor) -> Tensor:
     sums = degree.new_zeros(len(degree), memories[0].hidden.shape[1])
     for block, memory in zip(blocks, memories, strict=True):
         sums.index_add_(0, block.edge_variable, memory.hidden)
+    return sums
+
+
+def _pool(sums: Tensor, degree: Tensor) -> Tensor:
+    """For each variable, its edges' mean state, and a kind of sum that stays bounded at a hub."""
     return torch.cat([sums / degree, sums / (4 + degree / 4)], dim=1)

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from pgmgnn.graph.blocks import by_rows
 from pgmgnn.graph.factor_graph import FactorData
 from pgmgnn.logspace import segment_sum
 from pgmgnn.nn.corrected_bp import CorrectedBP, zeroed
 from pgmgnn.nn.general_input import (
     EDGE_FEATURES,
+    PART_FEATURES,
     VARIABLE_FEATURES,
     hellinger_distances,
     mean_over_part,
@@ -36,6 +38,7 @@ class Prediction(NamedTuple):
     state_log_beliefs: Tensor  # (states,)
     entry_log_beliefs: Tensor  # (entries,)
     part_log_z: Tensor  # (parts,)
+    unmixed_log_beliefs: Tensor  # (states,) those of step 3
 
 
 class GeneralNetwork(Network):
@@ -43,7 +46,9 @@ class GeneralNetwork(Network):
         super().__init__(width=width, steps=steps)
         sources = len(PROPOSALS) + 1
         self.describe = nn.Sequential(
-            nn.Linear(VARIABLE_FEATURES, 2 * width), nn.SiLU(), nn.Linear(2 * width, width)
+            nn.Linear(VARIABLE_FEATURES + PART_FEATURES, 2 * width),
+            nn.SiLU(),
+            nn.Linear(2 * width, width),
         )
         self.propagate = CorrectedBP(EDGE_FEATURES + width, width, steps, maximise=False)
         self.summarise = nn.Sequential(nn.Linear(3 * width + sources, 2 * width), nn.SiLU())
@@ -54,19 +59,21 @@ class GeneralNetwork(Network):
         self.log_z_correction = zeroed(nn.Linear(2 * width, 1))
 
     def forward(self, graph: FactorData) -> Prediction:
-        description = self.describe(graph.variable_features)
+        description = _read(
+            self.describe, graph.variable_features, graph.part_features[graph.variable_part]
+        )
         propagation = self.propagate(graph, description)
-        beliefs = state_log_beliefs(graph, propagation.state_logits).exp()[:, None]
+        unmixed = state_log_beliefs(graph, propagation.state_logits)
+        beliefs = unmixed.exp()[:, None]
         states = beliefs.float()
         entries = entry_log_beliefs(graph, propagation.entry_logits).exp().float()[:, None]
 
         with torch.no_grad():
             distances = squash(10 * hellinger_distances(graph, states, graph.state_proposals))
             doubt = log_scale(1 - sum_states(graph, beliefs * beliefs)).float()
-        summary = self.summarise(
-            torch.cat([propagation.hidden, description, distances, doubt], dim=1)
-        )
-        decision = self.decide(torch.cat([summary, mean_over_part(graph, summary)], dim=1))
+        summary = _read(self.summarise, propagation.hidden, description, distances, doubt)
+        del propagation, description
+        decision = _read(self.decide, summary, mean_over_part(graph, summary))
 
         # Each variable's mixture weights, and then its sharpness. A factor takes their mean.
         blend = torch.cat(
@@ -74,14 +81,13 @@ class GeneralNetwork(Network):
         )
         factor_blend = segment_sum(blend[graph.edge_variable], graph.edge_factor, len(graph.arity))
         factor_blend = factor_blend / graph.arity[:, None]
-        states = torch.cat([states, graph.state_proposals], dim=1)
-        entries = torch.cat([entries, graph.entry_proposals], dim=1)
-        state_logits = mix(states, blend.index_select(0, graph.state_variable))
-        entry_logits = mix(entries, factor_blend.index_select(0, graph.entry_factor))
+        state_logits = _mix_rows(states, graph.state_proposals, blend, graph.state_variable)
+        entry_logits = _mix_rows(entries, graph.entry_proposals, factor_blend, graph.entry_factor)
         return Prediction(
             state_log_beliefs(graph, state_logits),
             entry_log_beliefs(graph, entry_logits),
             self._log_z(graph, decision),
+            unmixed,
         )
 
     def _log_z(self, graph: FactorData, decision: Tensor) -> Tensor:
@@ -89,6 +95,17 @@ class GeneralNetwork(Network):
         votes = sum_parts(graph, self.log_z_mixture(decision)) / graph.part_size[:, None]
         correction = sum_parts(graph, self.log_z_correction(decision))[:, 0] / 10
         return (votes.double().softmax(dim=1) * graph.part_log_z).sum(dim=1) + correction
+
+
+def _mix_rows(own: Tensor, proposals: Tensor, blends: Tensor, owner: Tensor) -> Tensor:
+    def mix_some(own: Tensor, proposals: Tensor, owner: Tensor) -> Tensor:
+        return mix(torch.cat([own, proposals], dim=1), blends.index_select(0, owner))
+
+    return by_rows(mix_some, own, proposals, owner)
+
+
+def _read(layers: nn.Module, *inputs: Tensor) -> Tensor:
+    return by_rows(lambda *rows: layers(torch.cat(rows, dim=1)), *inputs)
 
 
 def mix(sources: Tensor, blend: Tensor) -> Tensor:

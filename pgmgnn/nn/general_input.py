@@ -15,8 +15,8 @@ from pgmgnn.passing.update import sum_states
 
 EDGE_FEATURES = STRUCTURE_FEATURES + 2 * LENGTH_CLASSES
 _SOURCES = len(PROPOSALS) + 1  # and the best replica, where the network starts
-_LOCAL_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + len(LOG_Z_SOURCES) + 2
-VARIABLE_FEATURES = 2 * _LOCAL_FEATURES + len(LOG_Z_SOURCES) + 1
+VARIABLE_FEATURES = 2 * _SOURCES + _SOURCES * (_SOURCES - 1) // 2 + len(LOG_Z_SOURCES) + 2
+PART_FEATURES = VARIABLE_FEATURES + len(LOG_Z_SOURCES) + 1
 
 
 def general_input(core: Factors, replicas: int) -> FactorData:
@@ -36,6 +36,7 @@ def general_input(core: Factors, replicas: int) -> FactorData:
     structure = structure_features(graph, torch.from_numpy(found.best.beliefs.entries[listed]))
     graph.edge_features = torch.cat([structure, squash(20 * cycles).float()], dim=1)
     graph.variable_features = _variable_features(graph, found)
+    graph.part_features = _part_features(graph, replicas)
     return graph
 
 
@@ -63,7 +64,7 @@ def _variable_features(graph: FactorData, found: Survey) -> Tensor:
     first, second = torch.triu_indices(_SOURCES, _SOURCES, offset=1)
     doubt = 1 - sum_states(graph, sources * sources)
     log_z = torch.from_numpy(found.log_z.T)
-    local = torch.cat(
+    return torch.cat(
         [
             2 * doubt,
             log_scale(doubt),
@@ -75,7 +76,11 @@ def _variable_features(graph: FactorData, found: Survey) -> Tensor:
         ],
         dim=1,
     )
-    lead = squash(graph.part_log_z[:, 1:] - graph.part_log_z[:, :1]).float()[graph.variable_part]
-    scarcity = torch.full((len(local), 1), found.replicas**-0.5)
-    smallness = 8 / (4 + graph.part_size[graph.variable_part, None])
-    return torch.cat([local, mean_over_part(graph, local), lead, scarcity, smallness], dim=1)
+
+
+def _part_features(graph: FactorData, replicas: int) -> Tensor:
+    size = graph.part_size[:, None]
+    means = sum_parts(graph, graph.variable_features) / size
+    lead = squash(graph.part_log_z[:, 1:] - graph.part_log_z[:, :1]).float()
+    scarcity = torch.full(size.shape, replicas**-0.5)
+    return torch.cat([means, lead, scarcity, 8 / (4 + size)], dim=1)

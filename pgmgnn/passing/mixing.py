@@ -5,7 +5,7 @@ worth the difference of its own part of the Bethe log Z. One weight per replica 
 in a large model would always fall on a single replica.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -28,24 +28,29 @@ class Mixer:
         self._state_variable = owners(factors.state_start)
         self._entry_factor = owners(factors.entry_start)
 
-    def splice(self, replicas: Sequence[Replica]) -> Replica:
-        """The best replica, with each region taken from another one that does better there."""
+    def splice(self, replicas: Sequence[Replica], read: Callable[[Floats], Replica]) -> Replica:
+        """The best replica, with each region taken from another one that does better there.
+
+        Regions that do not touch can still depend on each other, as two causes of one finding do.
+        So the spliced messages are `read` afresh, and are kept only if they are better as a whole.
+        """
         ranked = np.argsort([-replica.log_z.sum() for replica in replicas], kind="stable")
-        source = np.full(self.factors.num_variables, ranked[0])
-        states, log_z = replicas[ranked[0]].beliefs.states, replicas[ranked[0]].log_z
+        best, source = replicas[ranked[0]], np.full(self.factors.num_variables, ranked[0])
+        states, log_z = best.beliefs.states, best.log_z
         for index in np.tile(ranked[1:], 2):
             rival = replicas[index]
             better = self._gain(rival, states, log_z)[0] > _SAME_WEIGHT / 100
             source[better] = index
             states = np.where(better[self._state_variable], rival.beliefs.states, states)
             log_z = np.where(better, rival.log_z, log_z)
+        if (source == ranked[0]).all():
+            return best
 
         slot_source = source[self._state_variable[self.factors.slot_states()]]
         messages = np.empty(len(slot_source))
         for index, replica in enumerate(replicas):
             np.copyto(messages, replica.messages, where=slot_source == index)
-        weights = np.equal.outer(np.arange(len(replicas)), source).astype(float)
-        return Replica(messages, self.average([one.beliefs for one in replicas], weights), log_z)
+        return max(best, read(messages), key=lambda replica: replica.log_z.sum())
 
     def weigh(self, replicas: Sequence[Replica], best: Replica) -> Beliefs:
         """At each variable, the mix of the modes found, by their Bethe weights against `best`."""

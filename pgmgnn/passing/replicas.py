@@ -11,6 +11,7 @@ it. Three kinds of replica look for that:
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ LOG_Z_SOURCES = ("free", "plain", "frozen", "conditioned")
 
 _DAMPING = 0.25
 _SETTLED = 2e-3
+_DISTRUST, _FROZEN_DISTRUST = 1.0, 0.3  # a frozen replica is not meant to be at a fixed point
 _PLAIN_SWEEPS, _FROZEN_SWEEPS, _LEAST_PATIENCE = 400, 56, 48
 _SNAPSHOTS, _SWEEPS_PER_SNAPSHOT = 8, 3
 
@@ -40,7 +42,6 @@ _Found = tuple[Replica, list[Beliefs]]  # a population's best replica, and its t
 class Survey:
     """What the replicas found."""
 
-    replicas: int
     proposals: list[Beliefs]  # in the order of PROPOSALS
     log_z: Floats  # (LOG_Z_SOURCES, variables) local parts
     best: Replica  # spliced from the plain and the free replicas
@@ -65,14 +66,17 @@ def survey(factors: Factors, replicas: int) -> Survey:
     free_starts, frozen_starts = runs.starts(replicas // 2), runs.starts((replicas - 1) // 2)
 
     def explore(
-        run: Callable[[Floats], Replica], starts: list[Floats], also: list[Replica]
+        run: Callable[[Floats], Replica], starts: list[Floats], also: list[Replica], distrust: float
     ) -> _Found:
         population = [*also, *runs.population(run, starts)] or [plain]
-        best = mixer.splice(population)
+        best = mixer.splice(population, partial(read_out, runs.wiring, distrust=distrust))
         even = mixer.even([replica.beliefs for replica in population])
         return best, [mixer.weigh(population, best), even]
 
-    jobs = [(runs.free, free_starts, [plain]), (runs.frozen, frozen_starts, [])]
+    jobs = [
+        (runs.free, free_starts, [plain], _DISTRUST),
+        (runs.frozen, frozen_starts, [], _FROZEN_DISTRUST),
+    ]
     with thread_map(thread_count(len(factors.log_table) * _FROZEN_SWEEPS)) as each:
         (best_free, free), (best_frozen, frozen) = each(lambda job: explore(*job), jobs)
     trees = condition(factors, best_free, replicas // 3 if replicas >= 9 else 1, runs.conditioned)
@@ -84,9 +88,7 @@ def survey(factors: Factors, replicas: int) -> Survey:
     of_trees = np.mean([tree.log_z for tree in trees], axis=0)
     log_z = np.array([best_free.log_z, plain.log_z, best_frozen.log_z, of_trees])
     dissent = mixer.spread([tree.beliefs for tree in trees], conditioned)
-    return Survey(
-        replicas, proposals, log_z, best_free, runs.restlessness, explained.max(axis=0), dissent
-    )
+    return Survey(proposals, log_z, best_free, runs.restlessness, explained.max(axis=0), dissent)
 
 
 class _Runs:
@@ -109,7 +111,7 @@ class _Runs:
         snapshots = []
         for _ in range(count):
             iterate(self.wiring, messages, _SWEEPS_PER_SNAPSHOT, _DAMPING, 0.0, 1.0, True)
-            snapshots.append(read_out(self.wiring, messages, distrust=1.0))
+            snapshots.append(read_out(self.wiring, messages, _DISTRUST))
         beliefs = [shot.beliefs for shot in snapshots]
         mean = self.mixer.even(beliefs)
         log_z = np.mean([shot.log_z for shot in snapshots], axis=0)
@@ -119,16 +121,16 @@ class _Runs:
         # A little reinforcement first keeps the start from washing out.
         iterate(self.wiring, messages, 16, _DAMPING, 0.0, 0.8, True)
         iterate(self.wiring, messages, self.patience, _DAMPING, _SETTLED, 1.0, True)
-        return read_out(self.wiring, messages, distrust=1.0)
+        return read_out(self.wiring, messages, _DISTRUST)
 
     def frozen(self, messages: Floats) -> Replica:
         iterate(self.wiring, messages, _FROZEN_SWEEPS, 0.5, 0.0, 0.2, False)
-        return read_out(self.wiring, messages, distrust=0.3)
+        return read_out(self.wiring, messages, _FROZEN_DISTRUST)
 
     def conditioned(self, unary: Floats, messages: Floats) -> Replica:
         wiring = self.wiring._replace(factors=self.wiring.factors._replace(unary=unary))
         iterate(wiring, messages, self.patience, _DAMPING, _SETTLED, 1.0, True)
-        return read_out(wiring, messages, distrust=1.0)
+        return read_out(wiring, messages, _DISTRUST)
 
     def starts(self, count: int) -> list[Floats]:
         """Random log weights for the states."""

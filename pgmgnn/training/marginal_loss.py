@@ -36,7 +36,9 @@ def marginal_loss(batch: FactorData, prediction: Prediction) -> Tensor:
     gaps = ((prediction.entry_log_beliefs / 2).exp() - batch.true_entries.sqrt()) ** 2
     factor_errors = (sum_entries(batch, gaps) / 2 + _SMOOTHING).sqrt()[batch.edge_factor]
     factor_errors = segment_mean(factor_errors, variable_model[batch.edge_variable], size)
-    factor_errors = factor_errors / (bp_errors(batch) + 0.01).sqrt()
+
+    # Unscored, the network's own beliefs drift far off wherever the mixture passes them over.
+    unmixed_errors = marginal_errors(batch, prediction.unmixed_log_beliefs)
 
     # Hellinger distance has no gradient at a confident mistake, and cross-entropy does.
     surprise = -batch.true_states * (prediction.state_log_beliefs.exp() + 1e-6).log()
@@ -46,7 +48,7 @@ def marginal_loss(batch: FactorData, prediction: Prediction) -> Tensor:
     log_z_errors = log_z_errors_of(batch, prediction.part_log_z).abs().log1p()
     return (
         relative_errors(batch, errors)
-        + 0.4 * factor_errors
+        + (0.4 * factor_errors + 0.25 * unmixed_errors) / (bp_errors(batch) + 0.01).sqrt()
         + 0.1 * divergence
         + 0.05 * log_z_errors
     ).mean()

@@ -14,7 +14,7 @@ from pgmgnn.graph.factor_graph import factor_graph
 from pgmgnn.nn.corrected_bp import CorrectedBP
 from pgmgnn.nn.general import GeneralNetwork
 from pgmgnn.nn.general_solver import GeneralSolver
-from pgmgnn.nn.slots import CompiledSlots, Slots
+from pgmgnn.nn.slots import CompiledSlots, Slots, Step
 from pgmgnn.passing.iteration import iterate
 from pgmgnn.passing.wiring import total_messages, wire
 from pgmgnn.queries.marginals import marginals
@@ -50,10 +50,8 @@ def test_the_untrained_engine_is_loopy_bp():
     """With no corner to reduce, both run on the same graph."""
     model = FAMILIES["relational"](np.random.default_rng([0, TEST]))
     untrained = to_checkpoint(GeneralNetwork(), {}, 0)
-    ours, theirs = (
-        GNNInference(model, checkpoint=untrained, replicas=1).marginals(),
-        LoopyBPInference(model).marginals(),
-    )
+    ours = GNNInference(model, checkpoint=untrained, replicas=1).marginals()
+    theirs = LoopyBPInference(model).marginals()
     assert mean_error(ours, theirs) < 1e-6
     assert ours.log_z == pytest.approx(theirs.log_z, abs=1e-6)
 
@@ -81,7 +79,11 @@ def test_the_compiled_step_equals_the_torch_one(case, maximise, sharpness):
     vectors = torch.tensor(random.normal(0, 5 * sharpness, (4, len(graph.slot_edge))))
     assert_close(compiled.normalise(vectors[0]), plain.normalise(vectors[0]))
     assert_close(compiled.update(vectors[0]), plain.update(vectors[0]))
-    assert_close(compiled.statistics(totals, *vectors), plain.statistics(totals, *vectors))
+    controls = torch.tensor(random.uniform(-1, 1, (len(graph.edge_factor), 4))).float()
+    assert_close(compiled.adjust(controls, *vectors[:2]), plain.adjust(controls, *vectors[:2]))
+    assert_close(compiled.beliefs(totals), plain.beliefs(totals))
+    edges, step = slice(1, len(graph.edge_factor)), Step(plain.beliefs(totals), *vectors)
+    assert_close(compiled.statistics(edges, step), plain.statistics(edges, step))
 
 
 def test_inference_runs_the_network_that_was_trained():
@@ -95,7 +97,7 @@ def test_inference_runs_the_network_that_was_trained():
 def test_working_in_blocks_changes_nothing(monkeypatch):
     inference = GNNInference(FAMILIES["higher-order"](np.random.default_rng([0, TEST])), replicas=1)
     whole = inference.marginals()
-    monkeypatch.setattr("pgmgnn.graph.blocks._BLOCK_EDGES", 7)
+    monkeypatch.setattr("pgmgnn.graph.blocks._BLOCK_SIZE", 7)
     assert mean_error(inference.marginals(), whole) < 1e-6
 
 

@@ -14,10 +14,8 @@ def test_joints_and_marginal_map_equal_enumeration(case, data):
     free = [v for v in range(len(case.cardinalities)) if v not in case.evidence]
     assume(free)
     variables = data.draw(st.lists(st.sampled_from(free), min_size=1, max_size=4, unique=True))
-    expected, inference = (
-        marginal(enumerate_weights(case), *variables),
-        ExactInference(case.model()),
-    )
+    expected = marginal(enumerate_weights(case), *variables)
+    inference = ExactInference(case.model())
     assert inference.query(variables, case.evidence).values == pytest.approx(expected)
     state = inference.map_query(variables, case.evidence)
     assert list(state) == variables
