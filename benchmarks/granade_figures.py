@@ -36,7 +36,7 @@ def draw_times(plan: Plan, times: dict[str, list[float]], path: Path) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplots()
     _grouped_bars(axes, plan, {method: np.array(row)[:, None] for method, row in times.items()})
-    axes.set(yscale="log", ylabel=f"milliseconds per graph, n = {plan.sizes[0]}")
+    axes.set(ylabel=f"milliseconds per graph, n = {plan.sizes[0]}")
     _save(figure, path)
 
 

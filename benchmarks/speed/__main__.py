@@ -19,6 +19,7 @@ Timing = dict[str, float]
 Row = tuple[str, Timing, str, Timing]  # the work, our timing, the peer, and its timing
 
 _HEADER = ["work", "peer", "ratio", "warm s", "first s", "peak GB", "answers differ by"]
+_LIKE_PGMAX = {"max_iterations": 100, "tolerance": 0}
 _EXACT_MODELS = "CSP_11 DBN_11 Grids_11 ObjectDetection_11 Pedigree_11 Promedus_11 Segmentation_11"
 
 
@@ -30,31 +31,19 @@ def run(*job: Any, python: str = sys.executable) -> Timing:
 
 def grids(options: argparse.Namespace) -> Iterator[Row]:
     for side, states in ((200, 2), (100, 8)):
-        peer, grid = (
-            run("pgmax_grid", side, states, python=options.peers),
-            f"{side}x{side} grid, {states} states",
-        )
-        ours = run(
-            "our_grid", "LoopyBPInference", side, states, {"max_iterations": 100, "tolerance": 0}
-        )
+        grid = f"{side}x{side} grid, {states} states"
+        peer = run("pgmax_grid", side, states, python=options.peers)
+        ours = run("our_grid", "LoopyBPInference", side, states, _LIKE_PGMAX)
         yield f"100 BP iterations, {grid}", ours, "PGMax", peer
-        yield (
-            f"`GNNInference`, {grid}",
-            run("our_grid", "GNNInference", side, states, {}),
-            "PGMax, 100 iterations",
-            peer,
-        )
+        ours = run("our_grid", "GNNInference", side, states, {})
+        yield f"`GNNInference`, {grid}", ours, "PGMax, 100 iterations", peer
 
 
 def small(_: argparse.Namespace) -> Iterator[Row]:
     peer = run("small_grid", "pgmpy")
     for engine in ("GNNInference", "AutoInference"):
-        yield (
-            f"`{engine}`, 10x10 pgmpy grid",
-            run("small_grid", engine),
-            "pgmpy, per variable",
-            peer,
-        )
+        ours = run("small_grid", engine)
+        yield f"`{engine}`, 10x10 pgmpy grid", ours, "pgmpy, per variable", peer
 
 
 def rows(_: argparse.Namespace) -> Iterator[Row]:
@@ -62,12 +51,8 @@ def rows(_: argparse.Namespace) -> Iterator[Row]:
     peer = run("alarm_rows", "pgmpy", sampled)
     peer |= {key: peer[key] * count / sampled for key in ("first", "warm")}
     ours = run("alarm_rows", "AutoInference", count)
-    yield (
-        f"`predict_probability`, alarm, {count:,} rows",
-        ours,
-        f"pgmpy, scaled from {sampled} rows",
-        peer,
-    )
+    work = f"`predict_probability`, alarm, {count:,} rows"
+    yield work, ours, f"pgmpy, scaled from {sampled} rows", peer
 
 
 def exact(options: argparse.Namespace) -> Iterator[Row]:
@@ -96,17 +81,11 @@ def scale(_: argparse.Namespace) -> Iterator[Row]:
 
 
 def files(options: argparse.Namespace) -> Iterator[Row]:
-    for path in (
-        options.uai / "map" / "ProteinFolding_17.uai",
-        options.uai / "mar" / "relational_1.uai",
-    ):
+    for name in ("map/ProteinFolding_17.uai", "mar/relational_1.uai"):
+        path = options.uai / name
         work = f"`read_uai`, {path.stem}, {path.stat().st_size / 1e6:.1f} MB"
-        yield (
-            work,
-            run("reading", "ours", path),
-            "`split` and `float`",
-            run("reading", "split", path),
-        )
+        ours, peer = run("reading", "ours", path), run("reading", "split", path)
+        yield work, ours, "`split` and `float`", peer
 
 
 def format_row(work: str, ours: Timing, name: str, peer: Timing) -> list[str]:
@@ -115,15 +94,8 @@ def format_row(work: str, ours: Timing, name: str, peer: Timing) -> list[str]:
 
     gap = abs(ours["answer"] - peer["answer"])
     ratio = f"{peer['warm'] / ours['warm']:.3g}x"
-    return [
-        work,
-        name,
-        ratio,
-        both("warm"),
-        both("first"),
-        both("peak", 1e9),
-        "" if np.isnan(gap) else f"{gap:.0e}",
-    ]
+    difference = "" if np.isnan(gap) else f"{gap:.0e}"
+    return [work, name, ratio, both("warm"), both("first"), both("peak", 1e9), difference]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
