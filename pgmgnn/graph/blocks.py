@@ -2,9 +2,12 @@
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from pgmgnn.graph.factor_graph import FactorData
@@ -25,6 +28,22 @@ class Block(NamedTuple):
 def is_cpu_inference(tensor: Tensor) -> bool:
     """A GPU wants all the work at once, and training keeps every block's tensors anyway."""
     return tensor.is_cpu and not torch.is_grad_enabled()
+
+
+def threads_for(edges: int) -> AbstractContextManager[Any]:
+    """Keep torch to one thread for a graph of one block.
+
+    Sharing so little work is slower, and by a factor of ten or more when the cores are busy.
+    OpenMP's limit, unlike `torch.set_num_threads`, holds for the calling thread alone.
+    """
+    if edges > _BLOCK_SIZE or torch.get_num_threads() == 1:
+        return nullcontext()
+    return _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def by_rows(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:

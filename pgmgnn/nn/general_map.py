@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pgmgnn.factors import Factors, Ints
+from pgmgnn.graph.blocks import threads_for
 from pgmgnn.graph.factor_graph import FactorData, factor_graph, listed_entries, with_zeros
 from pgmgnn.logspace import segment_max
 from pgmgnn.memory import require_memory
@@ -80,7 +81,8 @@ class GeneralMapNetwork(Network):
     def decode_core(self, core: Factors) -> Ints:
         require_memory(core, "the network", per_entry=150, per_edge=600)
         factors = rescaled(core)
-        states, entries = self(general_map_input(factors).to(self.device))
+        with threads_for(len(core.edge_variable)):
+            states, entries = self(general_map_input(factors).to(self.device))
         return decode(
             factors, states.cpu().numpy(), with_zeros(factors, entries.cpu().numpy(), -np.inf)
         )

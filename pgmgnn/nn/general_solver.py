@@ -9,6 +9,7 @@ from torch_geometric.data import Batch
 
 from pgmgnn.elimination.reduction import Reduction, reduce
 from pgmgnn.factors import Beliefs, Factors, Ints
+from pgmgnn.graph.blocks import threads_for
 from pgmgnn.graph.factor_graph import FactorData, with_zeros
 from pgmgnn.memory import require_memory
 from pgmgnn.nn.general import GeneralNetwork
@@ -55,7 +56,8 @@ class GeneralSolver:
         """The beliefs and log Z of each loopy core."""
         graphs = [self._input(core) for core in cores]
         batch = graphs[0] if len(graphs) == 1 else Batch.from_data_list(graphs)
-        prediction = self.network(batch.to(self.network.device))
+        with threads_for(len(batch.edge_variable)):
+            prediction = self.network(batch.to(self.network.device))
         states = prediction.state_log_beliefs.exp().cpu().split([len(g.unary) for g in graphs])
         entries = prediction.entry_log_beliefs.exp().cpu().split([len(g.log_table) for g in graphs])
         log_z = prediction.part_log_z.cpu().split([len(g.part_size) for g in graphs])
@@ -70,4 +72,5 @@ class GeneralSolver:
     def _input(self, core: Factors) -> FactorData:
         replicas = self.replicas or default_replicas(core)
         require_memory(core, "the network", per_entry=150 + 25 * replicas, per_edge=600)
-        return general_input(core, replicas)
+        with threads_for(len(core.edge_variable)):
+            return general_input(core, replicas)

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from pgmgnn.factors import Factors, Floats
+from pgmgnn.graph.blocks import threads_for
 from pgmgnn.graph.ising import Ising, VariableGraph, check_ising, to_ising
 from pgmgnn.model import FactorModel
 from pgmgnn.nn.network import Network
@@ -37,7 +38,8 @@ class IsingNetwork(Network):
 
     @torch.no_grad()
     def log_odds(self, ising: Ising) -> Floats:
-        return self(VariableGraph.of(ising).to(self.device)).cpu().double().numpy()
+        with threads_for(2 * len(ising.coupling)):
+            return self(VariableGraph.of(ising).to(self.device)).cpu().double().numpy()
 
     def mode(self, factors: Factors) -> ModeEstimate:
         return ModeEstimate((self.log_odds(to_ising(factors)) > 0).astype(np.int64))

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from pgmgnn.checkpoints.networks import to_checkpoint, to_network
 from pgmgnn.datasets.examples import TEST, generated_example
 from pgmgnn.datasets.families import FAMILIES
 from pgmgnn.elimination.pruning import prune
+from pgmgnn.graph.blocks import threads_for
 from pgmgnn.graph.factor_graph import factor_graph
 from pgmgnn.nn.corrected_bp import CorrectedBP
 from pgmgnn.nn.general import GeneralNetwork
@@ -99,6 +102,19 @@ def test_working_in_blocks_changes_nothing(monkeypatch):
     whole = inference.marginals()
     monkeypatch.setattr("pgmgnn.graph.blocks._BLOCK_SIZE", 7)
     assert mean_error(inference.marginals(), whole) < 1e-6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other builds of torch may not use OpenMP")
+def test_a_small_graph_uses_one_thread_and_gives_the_others_back():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with threads_for(edges=100):
+            assert torch.get_num_threads() == 1
+        with threads_for(edges=100_000):
+            assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 @few

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import assume, given
 
 from pgmgnn import FactorModel
+from pgmgnn.datasets.examples import generated_cores
 from pgmgnn.elimination.pruning import prune
 from pgmgnn.exact.solver import ExactSolver
 from pgmgnn.passing.balancing import balance
 from pgmgnn.passing.cycles import cycle_weights
-from pgmgnn.passing.replicas import PROPOSALS, survey
+from pgmgnn.passing.replicas import LOG_Z_SOURCES, PROPOSALS, survey
 from tests.strategies import cores
 
 AGREE = 2 * np.eye(2) - 1
@@ -33,6 +34,13 @@ def test_each_region_weighs_its_own_modes():
     errors = proposal_errors(prune(FactorModel.pairwise(unary, edges, AGREE).factors).factors)
     assert errors["plain"] > 0.3
     assert errors["free-weighted"] < 0.01
+
+
+def test_a_splice_does_not_add_up_gains_that_exclude_each_other():
+    """Here the regions' separate gains would put one frozen state at 17 times the whole of Z."""
+    core = next(generated_cores("diagnosis", np.random.default_rng(3)))
+    exact = ExactSolver().beliefs(core)[1] - core.constant
+    assert survey(core, 33).log_z[LOG_Z_SOURCES.index("frozen")].sum() < exact
 
 
 def test_conditioning_makes_a_single_loop_exact():
