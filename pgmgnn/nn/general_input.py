@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgmgnn.factors import Factors
+from pgmgnn.factors import Beliefs, Factors
 from pgmgnn.graph.factor_graph import FactorData, factor_graph, listed_entries
 from pgmgnn.logspace import segment_sum
 from pgmgnn.nn.invariants import STRUCTURE_FEATURES, log_scale, squash, structure_features
@@ -31,12 +31,11 @@ def general_input(core: Factors, replicas: int) -> FactorData:
     graph.messages = torch.from_numpy(found.best.messages)
     graph.state_proposals = _columns([beliefs.states for beliefs in found.proposals])
     graph.entry_proposals = _columns([beliefs.entries[listed] for beliefs in found.proposals])
-
-    cycles = torch.from_numpy(cycle_weights(factors, found.best.beliefs)).flatten(1)
-    structure = structure_features(graph, torch.from_numpy(found.best.beliefs.entries[listed]))
-    graph.edge_features = torch.cat([structure, squash(20 * cycles).float()], dim=1)
     graph.variable_features = _variable_features(graph, found)
     graph.part_features = _part_features(graph, replicas)
+    beliefs = found.best.beliefs
+    del found  # a large model's memory peaks in what follows
+    graph.edge_features = _edge_features(graph, factors, beliefs)
     return graph
 
 
@@ -56,6 +55,12 @@ def hellinger_distances(graph: FactorData, a: Tensor, b: Tensor) -> Tensor:
 
 def _columns(vectors: list[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(vectors, axis=1, dtype=np.float32))
+
+
+def _edge_features(graph: FactorData, factors: Factors, beliefs: Beliefs) -> Tensor:
+    cycles = squash(20 * torch.from_numpy(cycle_weights(factors, beliefs)).flatten(1)).float()
+    entries = torch.from_numpy(beliefs.entries[listed_entries(factors)])
+    return torch.cat([structure_features(graph, entries), cycles], dim=1)
 
 
 def _variable_features(graph: FactorData, found: Survey) -> Tensor:
