@@ -52,7 +52,7 @@ class BeliefPropagation:
         merged = merge_nested(factors)
         wiring = wire(merged.core, rho=self.factor_weights(merged.core))
         messages, converged = self._settle(wiring)
-        _, beliefs, local_log_z = read_out(wiring, messages)
+        _, beliefs, local_log_z = read_out(wiring, messages, corrected=converged)
         # What pruning left is possible, however far it underflows.
         beliefs = beliefs._replace(states=np.maximum(beliefs.states, np.finfo(float).tiny))
         log_z = merged.core.constant + float(local_log_z.sum())

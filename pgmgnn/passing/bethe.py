@@ -18,14 +18,17 @@ class Replica(NamedTuple):
     log_z: Floats  # (variables,) each one's part of log Z, less the model's constant
 
 
-def read_out(wiring: Wiring, messages: Floats, distrust: float = 0.0) -> Replica:
+def read_out(
+    wiring: Wiring, messages: Floats, distrust: float = 0.0, corrected: bool = True
+) -> Replica:
     """`distrust` is taken off log Z for each unit by which factor and variable beliefs differ."""
     totals = total_messages(wiring, messages)
     beliefs = Beliefs(
         softmax(wiring.factors.state_start, totals),
         softmax(wiring.factors.entry_start, factor_logits(wiring, messages, totals)),
     )
-    return Replica(messages, beliefs, _local_log_z(wiring, messages, totals, beliefs, distrust))
+    log_z = _local_log_z(wiring, messages, totals, beliefs, distrust, corrected)
+    return Replica(messages, beliefs, log_z)
 
 
 @kernel
@@ -38,15 +41,21 @@ def _entropy(probabilities: Floats) -> float:
 
 @kernel
 def _local_log_z(
-    wiring: Wiring, messages: Floats, totals: Floats, beliefs: Beliefs, distrust: float
+    wiring: Wiring,
+    messages: Floats,
+    totals: Floats,
+    beliefs: Beliefs,
+    distrust: float,
+    corrected: bool,
 ) -> Floats:
     """The terms below, each given to its variable or shared among its factor's variables.
 
         sum_f (E[table_f] + rho_f H_f) + sum_v (E[unary_v] + (1 - sum_f rho_f) H_v)
             + sum_fv rho_f (belief_f(x_v) - belief_v(x_v)) . cavity_fv
 
-    The last sum is zero at a fixed point. Near one, it cancels the error of the first order, which
-    would otherwise let a run that has not settled outbid those that have.
+    The last sum, added if `corrected`, is zero at a fixed point. Near one, it cancels the error of
+    the first order, which would otherwise let a run that has not settled outbid those that have.
+    Far from one, it has no bound.
     """
     factors, state_start = wiring.factors, wiring.factors.state_start
     local, entropy = np.zeros(len(state_start) - 1), np.empty(len(state_start) - 1)
@@ -78,5 +87,5 @@ def _local_log_z(
                     for entry in range(block, block + stride):
                         gap += beliefs.entries[entry]
                 cavity = totals[state] - messages[slot + value]
-                local[variable] += rho * gap * cavity - distrust * abs(gap)
+                local[variable] += corrected * rho * gap * cavity - distrust * abs(gap)
     return local
