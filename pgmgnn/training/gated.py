@@ -1,7 +1,7 @@
 """Training the gated networks by cross-entropy against exact labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,19 +35,20 @@ VARIANTS: dict[str, dict[str, Any]] = {
 class _Effort:
     state_size: int
     steps: int
-    extra_models: dict[int, list[str]] = field(default_factory=dict)  # in each batch of that size
+    extra_complete: int = 0  # models added to each batch of 9 spins
 
 
 # A state per variable costs far less than one per edge, so it can be wider and train for longer.
-_EFFORTS = dict.fromkeys(VARIANTS, _Effort(32, 7000)) | {
-    "variable-gru": _Effort(64, 9000),
-    "variable-lstm": _Effort(64, 12000, {9: ["complete"] * 16, 16: ["grid"] * 8}),
+_EFFORTS = dict.fromkeys(VARIANTS, _Effort(32, 9000)) | {
+    "variable-gru": _Effort(64, 11_000),
+    "variable-lstm": _Effort(64, 20_000, extra_complete=32),
 }
 _LEARNING_RATE = 4e-3
 _BATCH_SIZE = 24
 # Small models teach the most for their cost, and these three structures are the hardest.
-_SIZES = [9, 9, 9, 9, *range(9, 17)]
+_SIZES = [9, 9, 9, 9, *range(9, 17), 16]
 _STRUCTURES = [*STRUCTURES, "grid", "wheel", "complete", "complete"]
+_EXTRA_GRIDS = 24  # in each batch of 16 spins, the only ones with a 4x4 grid
 _SHARE_WITH_EVIDENCE = 0.1
 
 
@@ -103,7 +104,8 @@ def train_gated(run: Run) -> Checkpoint:
 def _draw(effort: _Effort, random: np.random.Generator) -> Labelled:
     structures = random.choice(_STRUCTURES, _BATCH_SIZE).tolist()
     n = int(random.choice(_SIZES))
-    models = IsingSet.draw(structures + effort.extra_models.get(n, []), n, GRANADE, random)
+    structures += {9: ["complete"] * effort.extra_complete, 16: ["grid"] * _EXTRA_GRIDS}.get(n, [])
+    models = IsingSet.draw(structures, n, GRANADE, random)
     # An observed variable adds its coupling to each neighbour's bias.
     observed = (random.random((len(models), 1)) < _SHARE_WITH_EVIDENCE) * random.random()
     neighbours_observed = random.poisson(2 * observed, models.bias.shape)
