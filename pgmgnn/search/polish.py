@@ -10,6 +10,7 @@ from pgmgnn.elimination.reduction import reduce
 from pgmgnn.factors import Factors, Ints, owners
 from pgmgnn.search.annealing import anneal, move_costs, start_chain
 from pgmgnn.search.blocks import block_move, fusion_move
+from pgmgnn.search.restarts import fresh_starts
 
 _DEFAULT_ROUNDS = 4
 _PATIENCE = 3  # rounds with no gain
@@ -51,15 +52,14 @@ class _Search:
         """When the search goes stale it starts afresh, and what it then finds is fused in."""
         score = self.strict.log_score
         best = current = self._move(block_move, start)
-        stale = 0
+        stale, restarts = 0, fresh_starts(self.lenient, self.random)
         for _ in range(_DEFAULT_ROUNDS) if self.deadline is None else itertools.count():
             if not self._has_time():
                 break
             before, current = score(current), self._round(current)
             stale = 0 if score(current) > before + 1e-9 else stale + 1
-            if stale == _PATIENCE:
-                best, stale = self._fuse(best, current), 0
-                current = self.random.integers(self.strict.cardinalities)
+            if stale == _PATIENCE and self._has_time():
+                best, current, stale = self._fuse(best, current), next(restarts), 0
             self.effort = min(self.effort * _GROWTH, _MOST_EFFORT)
         return self._fuse(best, current)
 

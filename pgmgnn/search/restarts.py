@@ -1,0 +1,32 @@
+"""Where a search that has gone stale starts again."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pgmgnn.factors import Factors, Ints
+from pgmgnn.passing.decoding import decode
+from pgmgnn.passing.iteration import iterate
+from pgmgnn.passing.wiring import factor_logits, total_messages, wire
+
+_SWEEPS = 40
+_NOISE = 0.25  # of a table's mean spread
+
+
+def fresh_starts(factors: Factors, random: np.random.Generator) -> Iterator[Ints]:
+    """Max-product from random messages, a random state, and reweighted max-product, in turn.
+
+    Messages see across barriers that annealing cannot climb, but tend to find the same few basins.
+    """
+    while True:
+        yield _max_product(factors, 1.0, random)
+        yield random.integers(factors.cardinalities)
+        yield _max_product(factors, 0.5, random)
+
+
+def _max_product(factors: Factors, weight: float, random: np.random.Generator) -> Ints:
+    wiring = wire(factors, maximise=True, rho=np.full(factors.num_factors, weight))
+    messages = random.normal(0, _NOISE * factors.spreads().mean(), wiring.slot_start[-1])
+    iterate(wiring, messages, _SWEEPS, 0.5, 1e-4, 1.0, True)
+    totals = total_messages(wiring, messages)
+    return decode(factors, totals, factor_logits(wiring, messages, totals))
