@@ -11,32 +11,34 @@ words = int(sys.argv[1]) if len(sys.argv) > 1 else 150
 bits, random = 36, np.random.default_rng(0)
 # Gallager's construction: each bit is in 3 checks, and each check has 6 bits.
 checks = np.concatenate([random.permutation(bits).reshape(-1, 6) for _ in range(3)])
-even = np.where(np.indices([2] * 6).sum(axis=0) % 2, -np.inf, 0)
+parity = np.indices([2] * 6).sum(axis=0) % 2
 
 
-def received_word(noise):
-    """The code is linear and the channel symmetric, so the zero word stands for all."""
-    log_odds = 2 * random.normal(1, noise, bits) / noise**2
+def received(word, noise):
+    """The decoder knows each check's parity, so any word can be sent and no encoder is needed."""
+    log_odds = 2 * random.normal(1 - 2 * word, noise) / noise**2
+    tables = [np.where(parity == word[check].sum() % 2, 0, -np.inf) for check in checks]
     scopes = [*checks, *np.arange(bits)[:, None]]
-    return FactorModel.from_factors(
-        [2] * bits, scopes, [even] * len(checks) + [[x, 0] for x in log_odds]
-    )
+    return FactorModel.from_factors([2] * bits, scopes, tables + [[x, 0] for x in log_odds])
+
+
+def bit_error_rate(decoder, models, sent):
+    decoded = [
+        [p.argmax() for p in word.values()] for word in decoder.batch_marginals(models=models)
+    ]
+    return np.mean(decoded != sent)
 
 
 rates = {}
 for noise in (0.7, 0.8, 0.9, 1.0, 1.1):
-    models = [received_word(noise) for _ in range(words)]
+    sent = random.integers(2, size=(words, bits))
+    models = [received(word, noise) for word in sent]
     decoders = {
         "loopy BP": LoopyBPInference(models[0], max_iterations=200, tolerance=0),
         "GNN": GNNInference(models[0]),
         "exact": ExactInference(models[0]),
     }
-    rates[noise] = {
-        name: np.mean(
-            [p[1] > 0.5 for word in decoder.batch_marginals(models=models) for p in word.values()]
-        )
-        for name, decoder in decoders.items()
-    }
+    rates[noise] = {name: bit_error_rate(one, models, sent) for name, one in decoders.items()}
 rates = pd.DataFrame(rates).T
 print(rates.round(4))
 ax = rates.plot(
