@@ -14,6 +14,8 @@ from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets
 from pgmgnn.factors import Factors, Floats, Ints
 
 _BLOCK = 256
+# How an input's entries lie over a block. The first two need no look-up, and vectorise.
+_CONSTANT, _CONSECUTIVE, _SCATTERED = range(3)
 _LOWEST = float(np.finfo(float).min)  # stands in for a peak of -inf, which would give NaN
 
 
@@ -23,6 +25,7 @@ class _Walk(NamedTuple):
     unary: Floats  # (states,) of the bucket's variable
     step: Ints  # (inputs,)
     within: Ints  # (inputs, block)
+    layout: Ints  # (inputs,) of `within`
     base: Ints  # (inputs,) moves on from block to block
     sizes: Ints  # (outer axes,)
     strides: Ints  # (inputs, axes)
@@ -63,18 +66,30 @@ def _start_walk(factors: Factors, buckets: Buckets, bucket: int, axes: Ints) -> 
     while outer and (block == 1 or block * sizes[outer - 1] <= _BLOCK):
         outer -= 1
         block *= sizes[outer]
-    within = np.zeros((len(inputs), block), np.int64)
+    within, layout = np.zeros((len(inputs), block), np.int64), np.empty(len(inputs), np.int64)
     for index in range(len(inputs)):
         filled = 1
         for axis in range(len(axes) - 1, outer - 1, -1):
             for cell in range(filled, filled * sizes[axis]):
                 within[index, cell] = within[index, cell - filled] + strides[index, axis]
             filled *= sizes[axis]
+        layout[index] = _layout(within[index])
     if variable == NO_VARIABLE:
         unary = np.zeros(1)
     else:
         unary = factors.unary[state_start[variable] : state_start[variable + 1]]
-    return _Walk(unary, step, within, base, sizes[:outer], strides, np.zeros(outer, np.int64))
+    counters = np.zeros(outer, np.int64)
+    return _Walk(unary, step, within, layout, base, sizes[:outer], strides, counters)
+
+
+@kernel
+def _layout(within: Ints) -> int:
+    if within[-1] == 0:
+        return _CONSTANT
+    for cell, entry in enumerate(within):
+        if entry != cell:
+            return _SCATTERED
+    return _CONSECUTIVE
 
 
 @kernel
@@ -93,13 +108,20 @@ def _score_block(walk: _Walk, values: Floats, scores: Floats, peaks: Floats) -> 
     """The clique's log values, (states, block), and their maximum over the states."""
     peaks[:] = -np.inf
     for state in range(len(walk.unary)):
-        row = scores[state]
-        row[:] = walk.unary[state]
-        for index in range(len(walk.base)):
-            first, within = walk.base[index] + state * walk.step[index], walk.within[index]
-            for cell in range(len(row)):
-                row[cell] += values[np.uint64(first + within[cell])]  # unsigned: no wraparound test
+        row, shared = scores[state], walk.unary[state]
+        row[:] = 0.0
+        for index, layout in enumerate(walk.layout):
+            first = walk.base[index] + state * walk.step[index]
+            if layout == _CONSTANT:
+                shared += values[first]
+            elif layout == _CONSECUTIVE:
+                for cell in range(len(row)):
+                    row[cell] += values[np.uint64(first + cell)]  # unsigned: no wraparound test
+            else:
+                for cell in range(len(row)):
+                    row[cell] += values[np.uint64(first + walk.within[index, cell])]
         for cell in range(len(row)):
+            row[cell] += shared
             peaks[cell] = max(peaks[cell], row[cell])
 
 
@@ -172,9 +194,14 @@ def pass_down(
                 for index, table in enumerate(inputs):
                     if with_factors or table >= num_factors:
                         start = shift[index] + walk.base[index] + state * walk.step[index]
-                        within = walk.within[index]
-                        for cell in range(block):
-                            gathered[np.uint64(start + within[cell])] += row[cell]
+                        if walk.layout[index] == _CONSTANT:
+                            gathered[start] += mass
+                        elif walk.layout[index] == _CONSECUTIVE:
+                            for cell in range(block):
+                                gathered[np.uint64(start + cell)] += row[cell]
+                        else:
+                            for cell in range(block):
+                                gathered[np.uint64(start + walk.within[index, cell])] += row[cell]
             _next_block(walk)
 
         for index, table in enumerate(inputs):
