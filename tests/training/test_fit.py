@@ -3,6 +3,7 @@ import pytest
 
 from pgmgnn import Checkpoint, ExactInference, GNNInference, VMPNNInference, fit
 from pgmgnn.checkpoints.networks import to_checkpoint
+from pgmgnn.datasets.families import FAMILIES
 from pgmgnn.nn.general import GeneralNetwork
 from pgmgnn.nn.general_map import GeneralMapNetwork
 from pgmgnn.training.recipes import Run, run_recipe
@@ -90,5 +91,5 @@ def test_a_bad_call(models, options, message):
 @pytest.mark.parametrize("recipe", ["general", "general-map"])
 def test_a_recipe_runs_at_a_small_scale(tmp_path, recipe):
     checkpoint = run_recipe(Run(recipe, tmp_path, scale=0.001, show_progress=False))
-    assert (checkpoint.architecture, checkpoint.recipe["models"]) == (recipe, 13)
+    assert (checkpoint.architecture, checkpoint.recipe["models"]) == (recipe, len(FAMILIES))
     assert checkpoint.settings == Checkpoint.load(recipe).settings
