@@ -38,6 +38,16 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
     assert output.endswith("set()\n")
 
 
+def test_only_training_itself_needs_lightning():
+    output = python(
+        "import sys; sys.modules['pytorch_lightning'] = None\n"
+        "from pgmgnn import *\n"
+        "try: fit([])\n"
+        "except ModuleNotFoundError as error: print(error)"
+    )
+    assert "`train` extra" in output
+
+
 def test_the_numeric_core_runs_without_pgmpy():
     output = python(
         "import sys; sys.modules['pgmpy'] = None\n"

@@ -28,7 +28,7 @@ from pgmgnn.solver import each_possible
 from pgmgnn.training.batches import in_batches
 from pgmgnn.training.general import marginal_objective
 from pgmgnn.training.general_map import free_energy_objective
-from pgmgnn.training.loop import Objective, Schedule, train
+from pgmgnn.training.loop import Objective, Schedule, require_lightning, train
 from pgmgnn.training.marginal_loss import bp_errors, marginal_errors
 from pgmgnn.training.muon import Muon
 
@@ -105,6 +105,7 @@ def fit(
         run_folder: where to keep progress, so that the same call resumes an interrupted run.
     """
     began = time.monotonic()
+    require_lightning()
     if task not in _TASKS:
         raise ValueError(f"task must be 'marginals' or 'map', not {task!r}")
     for name, value in (("time_limit", time_limit), ("steps", steps)):

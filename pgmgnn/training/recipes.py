@@ -43,4 +43,7 @@ class Run:
 def run_recipe(run: Run) -> Checkpoint:
     if run.recipe not in RECIPES:
         raise ValueError(f"unknown recipe {run.recipe!r}; {suggest(run.recipe, list(RECIPES))}")
+    from pgmgnn.training.loop import require_lightning  # torch takes seconds to import
+
+    require_lightning()
     return pkgutil.resolve_name(RECIPES[run.recipe])(run)

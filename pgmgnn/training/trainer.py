@@ -1,0 +1,153 @@
+"""How Lightning runs the training loop."""
+
+import copy
+import itertools
+import logging
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as lightning
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from pgmgnn.nn.network import Network
+from pgmgnn.training.loop import Objective, Schedule
+
+
+def run_trainer(
+    network: Network,
+    objective: Objective,
+    schedule: Schedule,
+    state_file: Path | None,
+    show_progress: bool,
+) -> float:
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    timer = lightning.callbacks.Timer(
+        None if schedule.time_limit is None else timedelta(seconds=schedule.time_limit),
+        verbose=False,
+    )
+    trainer = lightning.Trainer(
+        **_placement(device := network.device),
+        max_steps=schedule.steps,
+        gradient_clip_val=1.0,
+        callbacks=[timer],
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    resume = state_file if state_file is not None and state_file.exists() else None
+    bar_format = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+    with (
+        tqdm(total=1.0, desc="training", bar_format=bar_format, disable=not show_progress) as bar,
+        warnings.catch_warnings(),
+    ):
+        # Lightning's advice on data loaders does not apply to batches made from the step number.
+        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        run = _Run(network.train(), objective, schedule, timer, state_file, bar)
+        trainer.fit(run, ckpt_path=resume, weights_only=True)
+    network.load_state_dict(run.best_weights)
+    network.to(device).eval()  # Lightning leaves it on the CPU
+    return run.best_error
+
+
+def _placement(device: torch.device) -> dict[str, Any]:
+    if not torch.distributed.is_torchelastic_launched():
+        return {
+            "accelerator": device.type,
+            "devices": 1 if device.index is None else [device.index],
+        }
+    per_node = int(os.environ["LOCAL_WORLD_SIZE"])
+    return {
+        "accelerator": device.type,
+        "devices": per_node,
+        "num_nodes": int(os.environ["WORLD_SIZE"]) // per_node,
+        "strategy": "ddp_find_unused_parameters_true",  # Psi and Phi take turns
+    }
+
+
+class _Run(lightning.LightningModule):
+    def __init__(
+        self,
+        network: Network,
+        objective: Objective,
+        schedule: Schedule,
+        timer: lightning.callbacks.Timer,
+        state_file: Path | None,
+        bar: tqdm,
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self.objective = objective
+        self.schedule = schedule
+        self.timer = timer
+        self.state_file = state_file
+        self.bar = bar
+        self.first_step = 0
+        self.validations_done = 0
+        self.best_error = math.inf
+        self.best_weights = copy.deepcopy(network.state_dict())
+
+    @property
+    def progress(self) -> float:
+        by_steps = self.global_step / self.schedule.steps
+        by_time = self.timer.time_elapsed() / (self.schedule.time_limit or math.inf)
+        progress = 1.0 if self.trainer.should_stop else min(1.0, max(by_steps, by_time))
+        return self.trainer.strategy.broadcast(progress)  # the processes' clocks differ
+
+    def train_dataloader(self) -> Iterator[Any]:
+        processes = self.trainer.world_size
+        first = self.first_step * processes + self.global_rank
+        return map(self.objective.batch, itertools.count(first, processes))
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.schedule.optimizer(self.parameters(), self.schedule.learning_rate)
+
+    def on_train_start(self) -> None:
+        if self.global_step == 0:
+            self._validate()
+
+    def training_step(self, batch: Any) -> Tensor:
+        warm_up = min(1.0, (self.global_step + 1) / 30)
+        decay = 0.01 + 0.99 * (1 + math.cos(math.pi * self.progress)) / 2
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = self.schedule.learning_rate * warm_up * decay
+        loss = self.objective.loss(batch, self.global_step)
+        if not loss.isfinite():
+            raise FloatingPointError(f"the loss is {loss.item()} at step {self.global_step}")
+        return loss
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        progress = self.progress
+        if self.trainer.is_global_zero:
+            self.bar.update(progress - self.bar.n)
+        due = int(progress * self.schedule.validations)
+        if due > self.validations_done:
+            self.validations_done = due
+            self._validate()
+            if self.state_file is not None:
+                self.trainer.save_checkpoint(self.state_file, weights_only=False)
+
+    def _validate(self) -> None:
+        self.network.eval()
+        with torch.no_grad():
+            error = float(self.objective.validation_error())
+        self.network.train()
+        if error < self.best_error:
+            self.best_error, self.best_weights = error, copy.deepcopy(self.network.state_dict())
+        self.bar.set_postfix_str(
+            f"validation {error:.4g}, best {self.best_error:.4g}", refresh=False
+        )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["run"] = (self.validations_done, self.best_error, self.best_weights)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.validations_done, self.best_error, self.best_weights = checkpoint["run"]
+        self.first_step = checkpoint["global_step"]
