@@ -1,13 +1,18 @@
 """Summing or maximising variables out of a model, and recovering them afterwards."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets
-from pgmgnn.elimination.passes import backtrack, pass_down, pass_up
+from pgmgnn.elimination.passes import backtrack, fill_output, pass_down, pass_up
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.factors import Beliefs, Factors, Flags, Floats, Ints, owners, starts
+from pgmgnn.parallel import thread_count, thread_map
+
+# A bucket with a smaller output is done before another thread would wake.
+_LARGE_OUTPUT = 2**18
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Elimination:
 def eliminate(factors: Factors, buckets: Buckets, maximise: bool) -> Elimination:
     values = np.empty(buckets.entry_start[-1])
     values[: len(factors.log_table)] = factors.log_table
-    pass_up(factors, buckets, maximise, values)
+    _pass_up_in_threads(factors, buckets, maximise, values)
 
     order = buckets.variable[buckets.variable != NO_VARIABLE]
     kept = np.ones(factors.num_variables, bool)
@@ -60,3 +65,16 @@ def eliminate(factors: Factors, buckets: Buckets, maximise: bool) -> Elimination
     if np.isneginf(np.maximum.reduceat(left.log_table, left.entry_start[:-1])).any():
         raise ImpossibleEvidenceError
     return Elimination(factors, left, buckets, values, kept)
+
+
+def _pass_up_in_threads(factors: Factors, buckets: Buckets, maximise: bool, values: Floats) -> None:
+    job = factors, buckets, maximise, values
+    sizes = np.diff(buckets.entry_start[factors.num_factors :])
+    large = np.flatnonzero(sizes >= _LARGE_OUTPUT)
+    count, done = thread_count(sizes[large].sum()), 0
+    with thread_map(count) as each:
+        for bucket in large.tolist():
+            pass_up(*job, done, bucket)
+            each(partial(fill_output, *job, bucket, count), range(count))
+            done = bucket + 1
+    pass_up(*job, done, len(sizes))

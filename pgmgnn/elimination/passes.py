@@ -137,21 +137,39 @@ def _exponentiate(scores: Floats, peaks: Floats, totals: Floats) -> None:
 
 
 @kernel
-def pass_up(factors: Factors, buckets: Buckets, maximise: bool, values: Floats) -> None:
-    """Fill in each bucket's output. `values` starts with the model's own tables."""
-    for bucket in range(len(buckets.variable)):
-        output = len(factors.edge_start) - 1 + bucket
-        walk = _start_walk(factors, buckets, bucket, _scope(buckets, output))
-        block = walk.within.shape[1]
-        scores, totals = np.empty((len(walk.unary), block)), np.empty(block)
-        for first in range(buckets.entry_start[output], buckets.entry_start[output + 1], block):
-            peaks = values[first : first + block]
+def pass_up(
+    factors: Factors, buckets: Buckets, maximise: bool, values: Floats, first: int, last: int
+) -> None:
+    """Fill in the outputs of these buckets. `values` starts with the model's own tables."""
+    for bucket in range(first, last):
+        fill_output(factors, buckets, maximise, values, bucket, 1, 0)
+
+
+@kernel
+def fill_output(
+    factors: Factors,
+    buckets: Buckets,
+    maximise: bool,
+    values: Floats,
+    bucket: int,
+    shares: int,
+    share: int,
+) -> None:
+    """One of `shares` runs of a bucket's output. Threads can take one each."""
+    output = len(factors.edge_start) - 1 + bucket
+    walk = _start_walk(factors, buckets, bucket, _scope(buckets, output))
+    start, block = buckets.entry_start[output], walk.within.shape[1]
+    blocks = (buckets.entry_start[output + 1] - start) // block
+    scores, totals = np.empty((len(walk.unary), block)), np.empty(block)
+    for index in range(blocks * (share + 1) // shares):
+        if index >= blocks * share // shares:
+            peaks = values[start + index * block : start + (index + 1) * block]
             _score_block(walk, values, scores, peaks)
             if not maximise and len(walk.unary) > 1:
                 _exponentiate(scores, peaks, totals)
                 for cell in range(block):
                     peaks[cell] += log_of_positive(totals[cell])
-            _next_block(walk)
+        _next_block(walk)
 
 
 @kernel

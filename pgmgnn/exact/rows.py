@@ -50,7 +50,7 @@ def _solve(
     for row, unary in enumerate(unaries):
         own = Factors(factors.state_start, unary, *factors[2:])
         values[: len(factors.log_table)] = factors.log_table
-        pass_up(own, buckets, False, values)
+        pass_up(own, buckets, False, values, 0, len(buckets.variable))
         log_z[row] += totals.sum()
         totals[:] = 1.0
         pass_down(own, buckets, False, values, marginals[row])
