@@ -1,9 +1,7 @@
-"""How numba is set up: its options, its cache, and a second process that compiles meanwhile."""
+"""How numba is set up: its options, and a second process that compiles meanwhile."""
 
 import atexit
 import gc
-import hashlib
-import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -14,14 +12,12 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 from pgmgnn.runtime.budget import PAUSES
+from pgmgnn.runtime.kernel_cache import KernelCache
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from pgmgnn\.([\w.]+) import", re.MULTILINE)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
 
 _helpers: dict[str, subprocess.Popen[bytes]] = {}  # by the modules whose kernels each compiles
 
@@ -31,7 +27,7 @@ def for_python(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         helper.wait()
     compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = _Cache(function)
+        compiled._cache = KernelCache(function)
     return compiled
 
 
@@ -48,7 +44,7 @@ def compile_aside(job: Callable[[], object], *kernels: Any) -> None:
     numba compiles only one thing at a time in each process.
     """
     with suppress(RuntimeError, OSError):
-        if numba.config.NUMBA_NUM_THREADS > 1 and _Cache(kernels[-1].__wrapped__).is_empty:
+        if numba.config.NUMBA_NUM_THREADS > 1 and KernelCache(kernels[-1].__wrapped__).is_empty:
             program = f"from {job.__module__} import {job.__name__} as job; job()"
             helper = subprocess.Popen(
                 [sys.executable, "-c", program],
@@ -84,36 +80,3 @@ class _WhileLocked(event.Listener):
 
 
 event.register("numba:compiler_lock", _WhileLocked())
-
-
-class _Cache(FunctionCache):
-    """numba watches only a kernel's own file, but compiles in all that the kernel calls."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        stamp = sources_digest(Path(function.__code__.co_filename))
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._cache_file._load_index()
-
-    def load_overload(self, *arguments: Any) -> Any:
-        if (found := super().load_overload(*arguments)) is None:
-            _say_once()
-        return found
-
-
-@cache
-def _say_once() -> None:
-    if "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()):
-        print(_NOTICE, file=sys.stderr, flush=True)
-
-
-@cache
-def sources_digest(file: Path) -> str:
-    """A hash of this file, and of every file of the package that its imports lead to."""
-    text = file.read_text(encoding="utf-8")
-    imported = [_PACKAGE / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(text)]
-    digests = [sources_digest(other) for other in imported if other.is_file()]
-    return hashlib.sha256("".join([text, *digests]).encode()).hexdigest()

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 
 from pgmgnn import AutoInference
 from pgmgnn.model.structure import PLANS
-from pgmgnn.runtime import budget, compiled, compiler
+from pgmgnn.runtime import budget, compiled, compiler, files, kernel_cache
 from pgmgnn.runtime.compiled import kernel
 from tests.builders import flat
 from tests.strategies import cases_with_models
@@ -25,7 +25,7 @@ def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
     package = tmp_path / "pgmgnn"
     (package / "runtime").mkdir(parents=True)
     (package / "__init__.py").touch()
-    for module in budget, compiled, compiler:
+    for module in budget, compiled, compiler, files, kernel_cache:
         shutil.copy(module.__file__, package / "runtime")
     (package / "outer.py").write_text(CALLER)
     environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA")}
@@ -87,7 +87,7 @@ def test_plain_python_eliminates_as_the_kernels_do(pair):
 
 
 def test_it_says_once_on_a_terminal_that_it_compiles(tmp_path, capsys, monkeypatch):
-    compiler._say_once.cache_clear()
+    kernel_cache._say_once.cache_clear()
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     doubled = kernel(lambda value: 2 * value)
