@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from pgmgnn import Checkpoint
+from pgmgnn.methods import general
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.general.network import GeneralNetwork
-from pgmgnn.solvers import general
 from pgmgnn.training.batches import collate
 from pgmgnn.training.examples import VALIDATION
 from pgmgnn.training.general_tuning import losses

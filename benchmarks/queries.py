@@ -16,9 +16,9 @@ from benchmarks.scenes import grid_arrays
 from benchmarks.suites import bundled_path
 from pgmgnn import AutoInference, ExactInference, FactorModel, TooLargeError, read_model
 from pgmgnn.elimination.buckets import bucket_work
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.exact import ExactSolver
 
 Row = tuple[str, str]
 

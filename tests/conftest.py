@@ -33,7 +33,7 @@ def uai_folder():
 def nothing_is_cheap(monkeypatch):
     """Small models then take the ways that hard ones do, in engines that are not exact."""
     from pgmgnn.errors import TooLargeError
-    from pgmgnn.solvers.exact import ExactSolver
+    from pgmgnn.methods.exact import ExactSolver
 
     def plan(self, *arguments, plan=ExactSolver.plan):
         if self.has_fallback:

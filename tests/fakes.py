@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pgmgnn.inference.adapter import Adapter
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.queries.methods import Method
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.solvers.exact import ExactSolver
 
 
 @dataclass

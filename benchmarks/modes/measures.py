@@ -15,11 +15,11 @@ from scipy.ndimage import gaussian_filter
 
 import pgmgnn
 from benchmarks.modes.large import LARGE
+from pgmgnn.methods.anytime import AnytimeSolver
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from pgmgnn.queries import methods
 from pgmgnn.queries.engine import Engine
-from pgmgnn.solvers.anytime import AnytimeSolver
 from pgmgnn.training.examples import TEST, TRAINING
 from pgmgnn.training.generators.draft import edges_of
 from pgmgnn.training.generators.left_out import triangular

@@ -7,11 +7,11 @@ FactorModel. An engine reads it once, and does not see later changes to it.
 from typing import Any
 
 from pgmgnn.inference.adapter import Adapter
+from pgmgnn.methods.exact import DEFAULT_MEMORY_LIMIT
 from pgmgnn.networks.checkpoint import Checkpoint
 from pgmgnn.queries import methods
 from pgmgnn.queries.methods import AUTO_MEMORY_LIMIT, DAMPING, MAX_ITERATIONS, TOLERANCE
 from pgmgnn.runtime.files import PathLike
-from pgmgnn.solvers.exact import DEFAULT_MEMORY_LIMIT
 
 
 class GNNInference(Adapter):

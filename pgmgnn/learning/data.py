@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.auto import exact_first
+from pgmgnn.methods.method import FactorSolver
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Factors, repeated
 from pgmgnn.queries.counts import Counts, expected_counts
 from pgmgnn.queries.frames import Rows
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import exact_first
-from pgmgnn.solvers.protocol import FactorSolver
 
 _BATCH_EDGES = 500_000
 

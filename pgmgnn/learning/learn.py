@@ -17,6 +17,7 @@ from pgmgnn.io.to_pgmpy import with_tables
 from pgmgnn.learning.data import Data
 from pgmgnn.learning.directed import learn_network
 from pgmgnn.learning.undirected import Unknowns, learn_field
+from pgmgnn.methods.method import FactorSolver
 from pgmgnn.model.arrays import Flags
 from pgmgnn.model.building import tabulated
 from pgmgnn.model.factors import Factors
@@ -24,7 +25,6 @@ from pgmgnn.model.named import Model
 from pgmgnn.queries.frames import Rows
 from pgmgnn.queries.marginals import marginals
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.solvers.protocol import FactorSolver
 
 _JITTER = 0.5
 

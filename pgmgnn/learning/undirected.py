@@ -15,13 +15,13 @@ import torch
 from scipy.optimize import minimize
 
 from pgmgnn.learning.data import Data
+from pgmgnn.methods.method import FactorSolver
 from pgmgnn.model.arrays import Flags, Floats, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.parameters import Parameter
 from pgmgnn.queries.counts import Counts, expected_counts
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.protocol import FactorSolver
 
 _LBFGS = {"maxiter": 500, "maxcor": 30, "ftol": 1e-10, "gtol": 1e-7}
 _STEPS, _MOST_STEPS = 200, 2000  # of Adam: without a time limit, and with one

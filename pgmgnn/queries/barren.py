@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 from pgmgnn.elimination.buckets import Buckets, bucket_work
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.auto import CHEAP, eliminates, eliminator
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.model.arrays import Flags, Ints
 from pgmgnn.model.dag import Dag
 from pgmgnn.queries.mosaic import Mosaic
@@ -17,8 +19,6 @@ from pgmgnn.queries.parts import split
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.simplify.relevance import Posterior, connected_to
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.auto import CHEAP, eliminates, eliminator
-from pgmgnn.solvers.exact import ExactSolver
 
 # Sampling a variable costs less than eliminating this many clique entries, but is not exact.
 _CHEAP = replace(CHEAP, work_limit=2**19)

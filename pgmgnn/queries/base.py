@@ -9,13 +9,13 @@ from typing import Any, Self, TypeVar, cast
 
 from pgmgnn.errors import AccuracyWarning, ConvergenceWarning
 from pgmgnn.io.factor_model import as_factor_model, as_template
+from pgmgnn.methods.auto import eliminates, eliminator
+from pgmgnn.methods.method import DrawSolver, MarginalSolver, ModeSolver
 from pgmgnn.queries.evidence import Evidence, VirtualEvidence, conditioned
 from pgmgnn.queries.methods import Method
 from pgmgnn.queries.prepared import Prepared
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import eliminates, eliminator
-from pgmgnn.solvers.protocol import DrawSolver, MarginalSolver, ModeSolver
 
 Query = TypeVar("Query", bound=Callable[..., Any])
 

@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.method import MarginalEstimate, MarginalSolver, each_possible
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.queries.marginals import marginals, marginals_of
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.protocol import MarginalEstimate, MarginalSolver, each_possible
 
 MAX_CHAIN_ENTRIES = 10_000
 # Past that size, marginal MAP takes the greedy path and then this many runs to improve on it.

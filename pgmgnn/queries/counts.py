@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgmgnn.methods.auto import eliminates
+from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import DrawSolver, FactorSolver
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Beliefs
 from pgmgnn.queries.parts import split
@@ -11,10 +15,6 @@ from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.auto import eliminates
-from pgmgnn.solvers.bp import BeliefPropagation
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import DrawSolver, FactorSolver
 
 
 @dataclass(frozen=True)

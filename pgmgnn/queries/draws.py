@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from pgmgnn.elimination.forward import forward_sampler
+from pgmgnn.methods.auto import exact_first
+from pgmgnn.methods.method import DrawEstimate, DrawSolver
 from pgmgnn.model.arrays import Flags
 from pgmgnn.queries.parts import by_size, requisite, shares, split
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.runtime.streams import new_streams
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import exact_first
-from pgmgnn.solvers.protocol import DrawEstimate, DrawSolver
 
 _BYTES_PER_CELL = 24  # the draws, a part's own, and their names
 _SOLVER_SHARE = 0.9  # of the time

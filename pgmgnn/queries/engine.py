@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pgmgnn.errors import AccuracyWarning, ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.auto import exact_first
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
 from pgmgnn.model.factors import Factors
 from pgmgnn.queries.base import BaseEngine, progress, query_method, whole_number
 from pgmgnn.queries.draws import draws
@@ -23,9 +26,6 @@ from pgmgnn.queries.results import Assignment, Marginals
 from pgmgnn.queries.top_k import top_k
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import exact_first
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import MarginalEstimate, ModeEstimate
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -11,6 +11,9 @@ import numpy as np
 
 from pgmgnn.elimination.forward import forward_sampler
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.auto import eliminates, exact_first
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import DrawEstimate, DrawSolver, MarginalEstimate, MarginalSolver
 from pgmgnn.model.arrays import Flags, Floats
 from pgmgnn.model.factors import Factors
 from pgmgnn.propagation.forward import propagate_forward
@@ -19,9 +22,6 @@ from pgmgnn.runtime.budget import Budget, now
 from pgmgnn.runtime.streams import new_streams
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.auto import eliminates, exact_first
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import DrawEstimate, DrawSolver, MarginalEstimate, MarginalSolver
 
 # The spread among independent batches gives the error. Each has posterior draws of its own.
 _BATCHES, _DRAWS_PER_BATCH = 16, 2048

@@ -10,11 +10,11 @@ import pandas as pd
 
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.methods.method import each_possible
 from pgmgnn.model.arrays import Floats, Ints, owners, starts
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.protocol import each_possible
 
 Estimate = TypeVar("Estimate")
 _EMPTY = -1

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pgmgnn.methods.method import FactorSolver, MarginalSolver
 from pgmgnn.model.named import Model
 from pgmgnn.queries.counts import expected_counts
 from pgmgnn.queries.marginals import marginals_of
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.protocol import FactorSolver, MarginalSolver
 
 
 class _WithGradient(torch.autograd.Function):

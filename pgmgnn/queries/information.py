@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.auto import exact_first
+from pgmgnn.methods.method import MarginalSolver
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.queries.marginals import marginals, marginals_of
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import exact_first
-from pgmgnn.solvers.protocol import MarginalSolver
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.auto import eliminates, eliminator
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import DrawSolver, MarginalSolver
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Factors
 from pgmgnn.queries.chain import MAX_CHAIN_ENTRIES, Chain
@@ -16,9 +19,6 @@ from pgmgnn.queries.parts import requisite
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import format_bytes, require_memory
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import eliminates, eliminator
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import DrawSolver, MarginalSolver
 
 _BYTES_PER_ENTRY = 24  # the table, and two copies on its way to the user
 # Past this many runs of a sampler, one run that draws costs less.

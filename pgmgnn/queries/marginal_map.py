@@ -9,6 +9,8 @@ from functools import partial
 import numpy as np
 
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.auto import eliminates, eliminator, exact_first
+from pgmgnn.methods.method import MarginalEstimate, MarginalSolver, ModeEstimate, each_possible
 from pgmgnn.model.arrays import Ints
 from pgmgnn.queries.chain import MAX_CHAIN_ENTRIES, Chain
 from pgmgnn.queries.marginals import marginals_of
@@ -16,8 +18,6 @@ from pgmgnn.queries.mode import mode
 from pgmgnn.queries.parts import requisite
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.auto import eliminates, eliminator, exact_first
-from pgmgnn.solvers.protocol import MarginalEstimate, MarginalSolver, ModeEstimate, each_possible
 
 # A search takes a run for each variable. Past this many, guesses from one run each must do.
 _MOST_SEARCHED = 200

@@ -9,6 +9,16 @@ from functools import partial
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.auto import eliminates, eliminator
+from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import (
+    DrawSolver,
+    MarginalEstimate,
+    MarginalSolver,
+    RowSolver,
+    each_possible,
+)
 from pgmgnn.model.arrays import Flags
 from pgmgnn.model.factors import Factors
 from pgmgnn.queries.barren import eliminate_barren, is_cheap
@@ -19,16 +29,6 @@ from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.jobs import job_map
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.auto import eliminates, eliminator
-from pgmgnn.solvers.bp import BeliefPropagation
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import (
-    DrawSolver,
-    MarginalEstimate,
-    MarginalSolver,
-    RowSolver,
-    each_possible,
-)
 
 # A batch is cut into chunks of about this many entries, which bounds its memory.
 _CHUNK_ENTRIES = 200_000

@@ -6,17 +6,17 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.methods.anytime import AnytimeSolver
+from pgmgnn.methods.auto import AutoSolver, itself
+from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.exact import DEFAULT_MEMORY_LIMIT, ExactSolver
+from pgmgnn.methods.method import MarginalSolver, ModeSolver, ProposingSolver
+from pgmgnn.methods.mplp import MPLP
+from pgmgnn.methods.trw import TreeReweighted
 from pgmgnn.networks.checkpoint import Checkpoint, as_checkpoint, shipped_names
 from pgmgnn.runtime.budget import off_the_clock
 from pgmgnn.runtime.devices import usable_device
 from pgmgnn.runtime.files import PathLike
-from pgmgnn.solvers.anytime import AnytimeSolver
-from pgmgnn.solvers.auto import AutoSolver, itself
-from pgmgnn.solvers.bp import BeliefPropagation
-from pgmgnn.solvers.exact import DEFAULT_MEMORY_LIMIT, ExactSolver
-from pgmgnn.solvers.mplp import MPLP
-from pgmgnn.solvers.protocol import MarginalSolver, ModeSolver, ProposingSolver
-from pgmgnn.solvers.trw import TreeReweighted
 
 if TYPE_CHECKING:
     from pgmgnn.networks.network import Network
@@ -98,7 +98,7 @@ METHODS: dict[str, Callable[..., Method]] = {
 def _learned(
     name: str, checkpoint: Checkpoint | PathLike, device: str, replicas: int | None = None
 ) -> Method:
-    from pgmgnn.solvers.learned import solver_for  # torch takes seconds to import
+    from pgmgnn.methods.learned import solver_for  # torch takes seconds to import
 
     if isinstance(checkpoint, str) and checkpoint in _SHIPPED:
         network = _load_shipped(checkpoint, device)

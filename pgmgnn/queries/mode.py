@@ -6,6 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from pgmgnn.methods.anytime import searched
+from pgmgnn.methods.auto import eliminates
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import ModeEstimate, ModeSolver, each_possible
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
 from pgmgnn.queries.mosaic import joined_methods, total
@@ -15,10 +19,6 @@ from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.jobs import job_map
 from pgmgnn.search.feasibility import repaired
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.anytime import searched
-from pgmgnn.solvers.auto import eliminates
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import ModeEstimate, ModeSolver, each_possible
 
 
 def mode(

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pgmgnn.methods.method import MarginalEstimate
 from pgmgnn.model.arrays import Flags, owners
 from pgmgnn.model.factors import Factors
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.protocol import MarginalEstimate
 
 
 class Mosaic:

@@ -7,12 +7,12 @@ import numpy as np
 
 from pgmgnn.elimination.reduction import fringe
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.auto import CHEAP
 from pgmgnn.model.arrays import Flags
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.simplify.relevance import Posterior, connected_to
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.auto import CHEAP
 
 # A call to a solver takes a millisecond or more, so past this many the easy parts share one.
 _FEW_PARTS = 8

@@ -14,6 +14,8 @@ import numpy as np
 from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets, bucket_work, num_values
 from pgmgnn.elimination.passes import pass_down, pass_up
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import MarginalEstimate
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.model.structure import PLANS
@@ -21,8 +23,6 @@ from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import MarginalEstimate
 
 _MOST_EDGES, _MOST_ENTRIES, _MOST_OBSERVED, _LARGEST_JOINT = 10_000, 2**20, 200, 4096
 # The plan cannot know what the zeros will rule out. Past this, that is worth planning anew for.

@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.auto import CHEAP
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import ModeEstimate
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.building import bounded_above
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.auto import CHEAP
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import ModeEstimate
 
 Solve = Callable[[Factors, Budget], list[ModeEstimate]]  # the best first
 

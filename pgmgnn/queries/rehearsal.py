@@ -10,13 +10,13 @@ import pandas as pd
 
 from pgmgnn.elimination.ordering import has_dense_minor
 from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.methods.bp import BeliefPropagation
 from pgmgnn.model.structured.distances import Potts
 from pgmgnn.queries import methods
 from pgmgnn.queries.counts import expected_counts
 from pgmgnn.queries.engine import Engine
 from pgmgnn.sampling.ensemble import warm_up
 from pgmgnn.simplify.relevance import Posterior
-from pgmgnn.solvers.bp import BeliefPropagation
 
 
 def _grid(side: int, states: int, pairwise: object = None) -> FactorModel:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
 from pgmgnn.model.arrays import Floats, starts
 from pgmgnn.model.domain import Domain
-from pgmgnn.solvers.protocol import MarginalEstimate, ModeEstimate
 
 if TYPE_CHECKING:
     import pandas as pd

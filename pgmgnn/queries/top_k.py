@@ -9,15 +9,15 @@ import numpy as np
 
 from pgmgnn.elimination.ordering import narrow_order
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.auto import eliminator
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import ModeEstimate, ModeSolver
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.queries.mode import mode
 from pgmgnn.runtime.budget import FIXED_WORK, Budget, now
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.auto import eliminator
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import ModeEstimate, ModeSolver
 
 _BYTES_PER_VALUE = 48
 _MODE_SHARE = 0.6  # of the time

@@ -14,6 +14,7 @@ import torch
 from torch_geometric.data import Data
 from tqdm import tqdm
 
+from pgmgnn.methods.method import each_possible
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.architectures import to_checkpoint, to_network
 from pgmgnn.networks.checkpoint import Checkpoint, as_checkpoint
@@ -21,7 +22,6 @@ from pgmgnn.runtime.devices import training_device
 from pgmgnn.runtime.files import PathLike
 from pgmgnn.runtime.jobs import job_map
 from pgmgnn.runtime.precision import single_precision
-from pgmgnn.solvers.protocol import each_possible
 from pgmgnn.training import annealed_tuning, corrected_tuning, general_tuning, replica_tuning
 from pgmgnn.training.batches import in_batches
 from pgmgnn.training.loop import require_lightning, train

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from pgmgnn.io.pyg.factor_graph import listed_entries
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.general.replicas.inputs import ReplicaInput, replica_input
 from pgmgnn.networks.general.replicas.network import Prediction, ReplicaNetwork
 from pgmgnn.propagation.update import sum_entries, sum_states
 from pgmgnn.runtime.segments import segment_mean, segment_sum
 from pgmgnn.simplify.balancing import balance
-from pgmgnn.solvers.exact import ExactSolver
 from pgmgnn.training.batches import drawn_batch, in_batches
 from pgmgnn.training.examples import LABEL_MEMORY
 from pgmgnn.training.objective import Objective

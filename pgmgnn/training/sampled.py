@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pgmgnn.elimination.reduction import reduce
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.general.estimates import Estimates, estimates
 from pgmgnn.networks.general.gathering import add_samples, propagate
@@ -14,7 +15,6 @@ from pgmgnn.sampling.blocks import CLIQUE_LIMITS, choose_limit
 from pgmgnn.sampling.ensemble import Effort
 from pgmgnn.sampling.target import as_target
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.exact import ExactSolver
 from pgmgnn.training.generators.families import FAMILIES, LARGE, LEFT_OUT
 
 LABEL_MEMORY = 64 * 2**20

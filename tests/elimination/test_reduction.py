@@ -4,9 +4,9 @@ from hypothesis import given, settings
 
 from pgmgnn import FactorModel
 from pgmgnn.elimination.reduction import reduce
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.exact import ExactSolver
 from tests.builders import grid
 from tests.oracles import enumerate_weights, marginal
 from tests.strategies import cores, forests, loopy_models

@@ -14,10 +14,10 @@ from pgmgnn import (
     LoopyBPInference,
     TRWInference,
 )
+from pgmgnn.methods.replicas import ReplicaSolver
 from pgmgnn.networks.architectures import to_network
 from pgmgnn.networks.vmpnn.corrected import CorrectedMaxProduct
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.replicas import ReplicaSolver
 from tests.oracles import enumerate_weights, marginal, pgmpy_marginal, reference_network
 from tests.release.models import STORED
 from tests.strategies import forests

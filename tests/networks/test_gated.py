@@ -8,11 +8,11 @@ from pgmpy.inference import VariableElimination
 from pgmgnn import Checkpoint, FactorModel, GNNInference, LoopyBPInference, ising_model
 from pgmgnn.io.from_ising import from_ising
 from pgmgnn.io.pyg.ising import VariableGraph
+from pgmgnn.methods.learned import solver_for
 from pgmgnn.model.ising import Ising
 from pgmgnn.networks.architectures import to_network
 from pgmgnn.networks.gated.network import GatedNetwork
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.solvers.learned import solver_for
 from pgmgnn.training.generators.ising import GRANADE, IsingSet
 from pgmgnn.training.recipes.gated import VARIANTS, kl_divergence
 from pgmgnn.training.seeding import seeded

@@ -12,7 +12,7 @@ from pgmgnn import (
     LoopyBPInference,
     TooLargeError,
 )
-from pgmgnn.solvers.exact import ExactSolver
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.training.examples import TRAINING
 from pgmgnn.training.recipes.general import Source, generate
 from pgmgnn.training.recipes.run import Run

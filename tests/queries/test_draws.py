@@ -12,10 +12,10 @@ from pgmgnn import (
     TooLargeError,
 )
 from pgmgnn.elimination.reduction import reduce
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.simplify.submodel import Submodel
-from pgmgnn.solvers.exact import ExactSolver
 from tests.builders import grid, random_network, side_by_side, sprinkler
 from tests.fakes import FakeSampler
 from tests.oracles import enumerate_weights

@@ -12,10 +12,10 @@ from pgmgnn import (
     LoopyBPInference,
     TooLargeError,
 )
+from pgmgnn.methods.auto import AutoSolver
 from pgmgnn.queries.methods import auto
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.auto import AutoSolver
 from tests.builders import grid, side_by_side, sprinkler
 from tests.fakes import FakeSampler
 
@@ -79,7 +79,7 @@ def test_an_easy_answer_is_exact_whatever_the_limit(engine, time_limit):
 
 
 def test_a_plan_must_fit_the_time(monkeypatch):
-    monkeypatch.setattr("pgmgnn.solvers.exact.WORK_PER_SECOND", 10)
+    monkeypatch.setattr("pgmgnn.methods.exact.WORK_PER_SECOND", 10)
     solver = AutoSolver(auto().solver.exact, FakeSampler, FakeSampler)
     batch = [prune(grid(8).factors).factors]
     budgets = [Budget.starting_now(100), Budget.starting_now(1e6), FIXED_WORK]
@@ -89,8 +89,8 @@ def test_a_plan_must_fit_the_time(monkeypatch):
 
 
 def test_an_elimination_that_falls_behind_gives_way(monkeypatch):
-    monkeypatch.setattr("pgmgnn.solvers.exact.WORK_PER_SECOND", 1e30)
-    monkeypatch.setattr("pgmgnn.solvers.exact._LEAST_SECONDS", 1e-9)
+    monkeypatch.setattr("pgmgnn.methods.exact.WORK_PER_SECOND", 1e30)
+    monkeypatch.setattr("pgmgnn.methods.exact._LEAST_SECONDS", 1e-9)
     monkeypatch.setattr("pgmgnn.elimination.eliminate._LARGE_WORK", 200)
     solver = AutoSolver(auto().solver.exact, FakeSampler, FakeSampler)
     (estimate,) = solver.marginals([prune(grid(8).factors).factors], Budget.starting_now(0))

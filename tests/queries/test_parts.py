@@ -3,7 +3,7 @@ import pytest
 
 import pgmgnn
 from pgmgnn import FactorModel
-from pgmgnn.solvers.bp import BeliefPropagation
+from pgmgnn.methods.bp import BeliefPropagation
 from tests.builders import flat, grid, side_by_side
 from tests.fakes import FakeSampler
 

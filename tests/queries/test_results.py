@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from pgmgnn import Assignment, ExactInference, GNNInference
-from pgmgnn.solvers.protocol import ModeEstimate
+from pgmgnn.methods.method import ModeEstimate
 from tests.builders import factor, grid, markov, sprinkler
 
 

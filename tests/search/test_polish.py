@@ -6,6 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pgmgnn import ExactInference, FactorModel, LoopyBPInference
+from pgmgnn.methods.method import ModeEstimate
 from pgmgnn.queries.mode import mode
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.search import blocks
@@ -13,7 +14,6 @@ from pgmgnn.search.annealing import anneal, start_chain
 from pgmgnn.search.blocks import Moves
 from pgmgnn.search.polish import polish
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.protocol import ModeEstimate
 from tests.builders import grid, pigeons
 from tests.oracles import Case, enumerate_weights
 from tests.strategies import cores, loopy_models

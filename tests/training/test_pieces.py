@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.exact import ExactSolver
 from pgmgnn.training.examples import LABEL_MEMORY
 from pgmgnn.training.pieces import Cutter
 from tests.builders import grid

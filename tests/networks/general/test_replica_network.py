@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from pgmgnn import Checkpoint, ExactInference, GNNInference, LoopyBPInference
 from pgmgnn.io.pyg.factor_graph import factor_graph
+from pgmgnn.methods.replicas import ReplicaSolver
 from pgmgnn.networks.architectures import to_checkpoint, to_network
 from pgmgnn.networks.corrected_bp.backends import Backend, CompiledBackend, Step
 from pgmgnn.networks.corrected_bp.layer import CorrectedBP
@@ -21,7 +22,6 @@ from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.wiring import total_messages, wire
 from pgmgnn.queries.marginals import marginals
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.replicas import ReplicaSolver
 from pgmgnn.training.examples import TEST, generated_cores
 from pgmgnn.training.generators.families import FAMILIES
 from pgmgnn.training.replica_tuning import labelled

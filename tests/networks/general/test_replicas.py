@@ -5,11 +5,11 @@ import pytest
 from hypothesis import assume, given
 
 from pgmgnn import FactorModel
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.networks.general.replicas.cycles import cycle_weights
 from pgmgnn.networks.general.replicas.runs import LOG_Z_SOURCES, PROPOSALS, run_replicas
 from pgmgnn.simplify.balancing import balance
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.exact import ExactSolver
 from pgmgnn.training.examples import generated_cores
 from tests.strategies import cores
 

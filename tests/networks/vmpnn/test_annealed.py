@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given
 
 from pgmgnn import FactorModel, LoopyBPInference, VMPNNInference
+from pgmgnn.methods.annealed import AnnealedSolver
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from pgmgnn.networks.vmpnn.inputs import annealing_input, typical_scale
 from pgmgnn.networks.vmpnn.runs import Runs
@@ -11,7 +12,6 @@ from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.wiring import wire
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.annealed import AnnealedSolver
 from pgmgnn.training.seeding import seeded
 from tests.builders import grid
 from tests.strategies import cores

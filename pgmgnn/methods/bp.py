@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from pgmgnn.elimination.reduction import merge_nested
+from pgmgnn.methods.method import Ability, MarginalEstimate, ModeEstimate, each_possible
 from pgmgnn.model.arrays import Flags, Floats
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -19,7 +20,6 @@ from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.wiring import Wiring, factor_logits, total_messages, wire
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.search.decoding import decode
-from pgmgnn.solvers.protocol import MarginalEstimate, ModeEstimate, each_possible
 
 
 def check_stopping(max_iterations: int, tolerance: float) -> None:
@@ -32,6 +32,9 @@ def check_stopping(max_iterations: int, tolerance: float) -> None:
 @dataclass(frozen=True)
 class BeliefPropagation:
     """Each connected part stops on its own, so a model need not be split for this solver."""
+
+    name = "bp"
+    abilities = Ability.MARGINALS | Ability.COUNTS | Ability.MODE
 
     max_iterations: int
     damping: float

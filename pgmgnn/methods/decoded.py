@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.elimination.reduction import reduce
+from pgmgnn.methods.method import ModeEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.solvers.protocol import ModeEstimate
 
 _SECONDS = 1e-6, 3e-5  # what a network's decoding takes, for each entry and each edge
 

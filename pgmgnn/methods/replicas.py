@@ -8,6 +8,9 @@ from torch_geometric.data import Batch
 
 from pgmgnn.elimination.reduction import Reduction, reduce
 from pgmgnn.io.pyg.factor_graph import with_zeros
+from pgmgnn.methods.decoded import DecodingSolver
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import MarginalEstimate, ModeEstimate, each_possible
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Beliefs, Factors, side_by_side
 from pgmgnn.networks.corrected_bp.backends import inference_backend
@@ -20,9 +23,6 @@ from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.search.decoding import decode
 from pgmgnn.simplify.balancing import balance
-from pgmgnn.solvers.decoded import DecodingSolver
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import MarginalEstimate, ModeEstimate, each_possible
 
 
 @dataclass(frozen=True)

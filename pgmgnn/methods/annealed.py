@@ -8,6 +8,8 @@ from functools import cache
 import numpy as np
 
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.anytime import MAX_PRODUCT, affords_network
+from pgmgnn.methods.method import Ability, ModeEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.cells import first_states
 from pgmgnn.model.factors import Factors
@@ -20,14 +22,15 @@ from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.search.decoding import decode
 from pgmgnn.search.polish import LocalSearch, affordable_reduction
-from pgmgnn.solvers.anytime import MAX_PRODUCT, affords_network
-from pgmgnn.solvers.protocol import ModeEstimate
 
 _MOST_DECODINGS = 8
 
 
 @dataclass(frozen=True)
 class AnnealedSolver:
+    name = "vmpnn"
+    abilities = Ability.MODE
+
     network: AnnealedMaxProduct
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:

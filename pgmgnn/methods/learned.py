@@ -1,5 +1,11 @@
 """Which solver runs each kind of network."""
 
+from pgmgnn.methods.annealed import AnnealedSolver
+from pgmgnn.methods.decoded import DecodingSolver
+from pgmgnn.methods.general import GeneralSolver
+from pgmgnn.methods.ising import IsingMarginalSolver, IsingModeSolver
+from pgmgnn.methods.method import MarginalSolver, ModeSolver
+from pgmgnn.methods.replicas import ReplicaSolver
 from pgmgnn.networks.gated.network import GatedNetwork
 from pgmgnn.networks.general.network import GeneralNetwork
 from pgmgnn.networks.general.replicas.network import ReplicaNetwork
@@ -8,12 +14,6 @@ from pgmgnn.networks.network import Network
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from pgmgnn.networks.vmpnn.corrected import CorrectedMaxProduct
 from pgmgnn.sampling.ensemble import Effort
-from pgmgnn.solvers.annealed import AnnealedSolver
-from pgmgnn.solvers.decoded import DecodingSolver
-from pgmgnn.solvers.general import GeneralSolver
-from pgmgnn.solvers.ising import IsingMarginalSolver, IsingModeSolver
-from pgmgnn.solvers.protocol import MarginalSolver, ModeSolver
-from pgmgnn.solvers.replicas import ReplicaSolver
 
 _USUAL_REPLICAS = 33
 

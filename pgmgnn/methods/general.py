@@ -7,6 +7,15 @@ import numpy as np
 
 from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.decoded import DecodingSolver
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import (
+    Ability,
+    DrawEstimate,
+    MarginalEstimate,
+    ModeEstimate,
+    each_possible,
+)
 from pgmgnn.model.arrays import Ints, owners
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Beliefs, Factors
@@ -26,9 +35,6 @@ from pgmgnn.sampling.run import mean
 from pgmgnn.sampling.sweeps import run_sweeps
 from pgmgnn.sampling.target import as_target
 from pgmgnn.search.decoding import decode
-from pgmgnn.solvers.decoded import DecodingSolver
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import DrawEstimate, MarginalEstimate, ModeEstimate, each_possible
 
 # Each estimate must be carried back through a reduction, so a large model's has to pay for that.
 _LARGE, _WORTHWHILE_FRINGE = 20_000, 0.1
@@ -41,6 +47,16 @@ _SHARE_FOR_MODE, _SCALE_FOR_MODE = 0.3, 0.25  # a search follows
 @dataclass(frozen=True)
 class GeneralSolver:
     """Where one of the sampler's blocks would hold the whole core, that is exact elimination."""
+
+    name = "gnn"
+    abilities = (
+        Ability.MARGINALS
+        | Ability.COUNTS
+        | Ability.DRAWS
+        | Ability.MODE
+        | Ability.ERRORS
+        | Ability.MORE_TIME
+    )
 
     network: GeneralNetwork
     effort: Effort

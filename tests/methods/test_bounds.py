@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 
 from pgmgnn import ExactInference, MPLPInference, TRWInference
+from pgmgnn.methods.mplp import MPLP
 from pgmgnn.queries.mode import mode
-from pgmgnn.solvers.mplp import MPLP
 from tests.builders import grid
 from tests.oracles import enumerate_weights
 from tests.strategies import cores, loopy_models

@@ -12,6 +12,7 @@ A large model may share its tables. A solver that cannot read those asks for it 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -23,6 +24,19 @@ from pgmgnn.runtime.budget import Budget
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Ability(Flag):
+    """What a method can do. Each of the first few stands for the call that its comment names."""
+
+    MARGINALS = auto()  # marginals(batch, budget)
+    COUNTS = auto()  # factor_marginals(factors, budget)
+    DRAWS = auto()  # draws(factors, count, budget)
+    MODE = auto()  # mode(factors, budget)
+    SEARCH = auto()  # search(factors, budget)
+    ACCURACY = auto()  # marginals_within(factors, wanted, max_error, budget)
+    ERRORS = auto()  # Its marginals are exact, or say how wrong they may be.
+    MORE_TIME = auto()  # Its marginals can use a deadline and a seed.
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgmgnn.methods.bp import BeliefPropagation
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
 from pgmgnn.propagation.trw import appearance_probabilities
-from pgmgnn.solvers.bp import BeliefPropagation
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class TreeReweighted(BeliefPropagation):
 
     `factor_weight` gives every factor one weight instead, with no such promise.
     """
+
+    name = "trw"
 
     factor_weight: float | None = None
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 
 from pgmgnn import ExactInference, FactorModel, TooLargeError
 from pgmgnn.elimination.planning import memory_needed, plan
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.exact import ExactSolver
 from tests.builders import grid
 from tests.oracles import enumerate_weights, marginal
 from tests.strategies import cores, loopy_models

@@ -6,11 +6,9 @@ from functools import partial
 from typing import Any
 
 from pgmgnn.errors import TooLargeError
-from pgmgnn.model.factors import Factors
-from pgmgnn.runtime.budget import Budget
-from pgmgnn.solvers.anytime import mode_by_cut, searched
-from pgmgnn.solvers.exact import ExactSolver
-from pgmgnn.solvers.protocol import (
+from pgmgnn.methods.anytime import mode_by_cut, searched
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import (
     DrawEstimate,
     DrawSolver,
     FactorSolver,
@@ -19,6 +17,8 @@ from pgmgnn.solvers.protocol import (
     ModeEstimate,
     ModeSolver,
 )
+from pgmgnn.model.factors import Factors
+from pgmgnn.runtime.budget import Budget
 
 # What any engine spends on an exact answer to a query that is not its own: tens of milliseconds.
 CHEAP = ExactSolver(work_limit=2**21, has_fallback=True)

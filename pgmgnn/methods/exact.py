@@ -12,10 +12,10 @@ from pgmgnn.elimination.planning import WORK_PER_SECOND, plan
 from pgmgnn.elimination.ranking import best_states
 from pgmgnn.elimination.rows import marginals_of_rows
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.method import DrawEstimate, MarginalEstimate, ModeEstimate, each_possible
 from pgmgnn.model.arrays import Flags, Ints
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.solvers.protocol import DrawEstimate, MarginalEstimate, ModeEstimate, each_possible
 
 DEFAULT_MEMORY_LIMIT = 4 * 2**30
 # Work that is linear in the model's size is always allowed, so a forest never passes a work limit.

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.elimination.reduction import merge_nested
+from pgmgnn.methods.bp import check_stopping
+from pgmgnn.methods.method import Ability, ModeEstimate
 from pgmgnn.model.factors import Factors
 from pgmgnn.propagation.mplp import descend, dual_bound
 from pgmgnn.propagation.schedule import Schedule, converge
 from pgmgnn.propagation.wiring import factor_logits, wire
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.search.decoding import decode
-from pgmgnn.solvers.bp import check_stopping
-from pgmgnn.solvers.protocol import ModeEstimate
 
 _DECODE_EVERY = 25
 _TIGHT = 1e-9
@@ -20,6 +20,9 @@ _TIGHT = 1e-9
 
 @dataclass(frozen=True)
 class MPLP:
+    name = "mplp"
+    abilities = Ability.MODE
+
     max_iterations: int
     tolerance: float
 

@@ -6,11 +6,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pgmgnn import AutoInference, ExactInference, FactorModel, LoopyBPInference, VMPNNInference
+from pgmgnn.methods.anytime import AnytimeSolver
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.search import proving
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.solvers.anytime import AnytimeSolver
-from pgmgnn.solvers.exact import ExactSolver
 from tests.builders import grid, parity_system
 from tests.oracles import enumerate_weights
 from tests.strategies import cores, loopy_models

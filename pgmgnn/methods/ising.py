@@ -6,17 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from pgmgnn.methods.method import Ability, MarginalEstimate, ModeEstimate
 from pgmgnn.model.factors import Factors, side_by_side
 from pgmgnn.model.ising import to_ising
 from pgmgnn.networks.ising import IsingNetwork
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.solvers.protocol import MarginalEstimate, ModeEstimate
 
 _MAX_LOG_ODDS = 30.0  # so that no probability rounds to 0 or 1
 
 
 @dataclass(frozen=True)
 class IsingModeSolver:
+    name = "vmpnn"
+    abilities = Ability.MODE
+
     network: IsingNetwork
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
@@ -24,6 +27,9 @@ class IsingModeSolver:
 
 
 class IsingMarginalSolver(IsingModeSolver):
+    name = "gnn"
+    abilities = Ability.MARGINALS | Ability.MODE
+
     def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
         if not batch:
             return []

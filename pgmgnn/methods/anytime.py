@@ -8,6 +8,14 @@ import numpy as np
 
 from pgmgnn.elimination.reduction import is_reducible
 from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.method import (
+    Ability,
+    ModeEstimate,
+    ModeSolver,
+    ProposingSolver,
+    SearchingSolver,
+)
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -17,8 +25,6 @@ from pgmgnn.search.dual import Dual
 from pgmgnn.search.expansion import ceiling, expanded, needs_only_expansion, suits_expansion
 from pgmgnn.search.polish import LocalSearch, affordable_reduction, polish, rounds
 from pgmgnn.search.proving import FIRST_EFFORT, Prover, has_spare_core
-from pgmgnn.solvers.bp import BeliefPropagation
-from pgmgnn.solvers.protocol import ModeEstimate, ModeSolver, ProposingSolver, SearchingSolver
 
 _FIRST_SHARE, _NETWORK_SHARE = 0.15, 0.5  # of the time that is left
 # On one core, for each entry and each edge.
@@ -30,6 +36,9 @@ MAX_PRODUCT = BeliefPropagation(max_iterations=200, damping=0.5, tolerance=1e-8)
 @dataclass(frozen=True)
 class AnytimeSolver:
     """The network is loaded only when a model needs it."""
+
+    name = "vmpnn"
+    abilities = Ability.MODE | Ability.SEARCH
 
     network: Callable[[], ProposingSolver]
 
