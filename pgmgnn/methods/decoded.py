@@ -11,8 +11,6 @@ from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
 
-_SECONDS = 1e-6, 3e-5  # what a network's decoding takes, for each entry and each edge
-
 
 @dataclass(frozen=True)
 class DecodingSolver:
@@ -27,7 +25,3 @@ class DecodingSolver:
             return ModeEstimate(reduction.expand_values(self.decode_core(core)))
         values = reduction.expand_values(np.zeros(0, np.int64))
         return ModeEstimate(values, core.constant, exact=True)
-
-    def propose(self, factors: Factors, random: np.random.Generator, budget: Budget) -> list[Ints]:
-        has_time = factors.footprint(*_SECONDS) < budget.remaining()
-        return [self.decode_core(factors)] if has_time else []

@@ -1,18 +1,14 @@
 """Which solver runs each kind of network."""
 
 from pgmgnn.methods.annealed import AnnealedSolver
-from pgmgnn.methods.decoded import DecodingSolver
 from pgmgnn.methods.general import GeneralSolver
 from pgmgnn.methods.ising import IsingMarginalSolver, IsingModeSolver
 from pgmgnn.methods.method import MarginalSolver, ModeSolver
-from pgmgnn.methods.replicas import ReplicaSolver
 from pgmgnn.networks.gated.network import GatedNetwork
 from pgmgnn.networks.general.network import GeneralNetwork
-from pgmgnn.networks.general.replicas.network import ReplicaNetwork
 from pgmgnn.networks.ising import IsingNetwork
 from pgmgnn.networks.network import Network
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.networks.vmpnn.corrected import CorrectedMaxProduct
 from pgmgnn.sampling.ensemble import Effort
 
 _USUAL_REPLICAS = 33
@@ -24,14 +20,10 @@ def solver_for(network: Network, replicas: int | None = None) -> MarginalSolver 
     match network:
         case GeneralNetwork():
             return GeneralSolver(network, Effort((replicas or _USUAL_REPLICAS) / _USUAL_REPLICAS))
-        case ReplicaNetwork():
-            return ReplicaSolver(network, replicas)
         case _ if replicas is not None:
             raise ValueError("only the general network has replicas")
         case AnnealedMaxProduct():
             return AnnealedSolver(network)
-        case CorrectedMaxProduct():
-            return DecodingSolver(network.decode_core)
         case GatedNetwork():
             return IsingMarginalSolver(network)
         case IsingNetwork():

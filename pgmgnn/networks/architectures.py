@@ -1,6 +1,7 @@
 """Between a checkpoint and a live network."""
 
 import pkgutil
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +13,25 @@ from pgmgnn.networks.network import Network
 # Stored checkpoints refer to these names, so a name never changes its meaning.
 ARCHITECTURES = {
     "general-sampling": "pgmgnn.networks.general.network:GeneralNetwork",
-    "general": "pgmgnn.networks.general.replicas.network:ReplicaNetwork",
-    "general-map": "pgmgnn.networks.vmpnn.corrected:CorrectedMaxProduct",
     "annealed-map": "pgmgnn.networks.vmpnn.annealed:AnnealedMaxProduct",
     "gated": "pgmgnn.networks.gated.network:GatedNetwork",
     "vmpnn": "pgmgnn.networks.vmpnn.ising:VMPNN",
 }
+# The networks of these architectures are gone. Each maps to the shipped checkpoint that stands in.
+RETIRED = {"general": "general", "general-map": "general-map"}
+
+
+def runnable(checkpoint: Checkpoint) -> Checkpoint:
+    """Return the checkpoint, or with a warning the shipped one that replaces its architecture."""
+    if checkpoint.architecture not in RETIRED:
+        return checkpoint
+    replacement = RETIRED[checkpoint.architecture]
+    warnings.warn(
+        f"the checkpoint's architecture {checkpoint.architecture!r} is retired, so the shipped "
+        f"checkpoint {replacement!r} is used in its place; run fit again to tune that one",
+        stacklevel=2,
+    )
+    return Checkpoint.load(replacement)
 
 
 def to_checkpoint(network: Network, recipe: Mapping[str, Any], seed: int) -> Checkpoint:
@@ -28,6 +42,12 @@ def to_checkpoint(network: Network, recipe: Mapping[str, Any], seed: int) -> Che
 
 
 def to_network(checkpoint: Checkpoint, device: str | torch.device = "cpu") -> Network:
+    """Build the checkpoint's network on `device`, ready to predict.
+
+    Raises:
+        ValueError: The architecture is unknown, or the settings or weights do not fit it.
+    """
+    checkpoint = runnable(checkpoint)
     if checkpoint.architecture not in ARCHITECTURES:
         raise ValueError(
             f"the checkpoint has the unknown architecture {checkpoint.architecture!r}; "

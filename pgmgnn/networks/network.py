@@ -8,10 +8,12 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from pgmgnn.io.factor_model import FactorModel
-from pgmgnn.networks.blocks import BLOCK_SIZE
 from pgmgnn.runtime.precision import single_precision
 
 Setting = int | float | str
+
+# A network works on this many rows at a time, so that its temporaries stay in cache.
+BLOCK_SIZE = 4096
 
 
 class Network(torch.nn.Module):

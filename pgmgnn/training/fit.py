@@ -16,13 +16,13 @@ from tqdm import tqdm
 
 from pgmgnn.methods.method import each_possible
 from pgmgnn.model.factors import Factors
-from pgmgnn.networks.architectures import to_checkpoint, to_network
+from pgmgnn.networks.architectures import runnable, to_checkpoint, to_network
 from pgmgnn.networks.checkpoint import Checkpoint, as_checkpoint
 from pgmgnn.runtime.devices import training_device
 from pgmgnn.runtime.files import PathLike
 from pgmgnn.runtime.jobs import job_map
 from pgmgnn.runtime.precision import single_precision
-from pgmgnn.training import annealed_tuning, corrected_tuning, general_tuning, replica_tuning
+from pgmgnn.training import annealed_tuning, general_tuning
 from pgmgnn.training.batches import in_batches
 from pgmgnn.training.loop import require_lightning, train
 from pgmgnn.training.objective import Schedule
@@ -38,9 +38,7 @@ _GROUP = 24  # pieces labelled between looks at the clock
 _SHARDS = "held-back.pt", "training.pt"
 _TUNINGS = {
     "general-sampling": general_tuning.TUNING,
-    "general": replica_tuning.TUNING,
     "annealed-map": annealed_tuning.TUNING,
-    "general-map": corrected_tuning.TUNING,
 }
 _SHIPPED = {"marginals": "general", "map": "general-map"}
 
@@ -78,7 +76,7 @@ def fit(
         if value is not None and not 0 < value < math.inf:
             raise ValueError(f"{name} must be a positive number, not {value!r}")
     device = training_device(device)
-    start = as_checkpoint(_SHIPPED[task] if init == "general" else init)
+    start = runnable(as_checkpoint(_SHIPPED[task] if init == "general" else init))
     job = _TUNINGS.get(start.architecture)
     if job is None or job.task != task:
         raise ValueError(

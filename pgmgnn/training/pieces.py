@@ -14,7 +14,6 @@ from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.io.factor_model import FactorModel, as_factor_model
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Factors
-from pgmgnn.networks.general.replicas.runs import default_replicas
 from pgmgnn.propagation.iteration import iterate
 from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.wiring import softmax, total_messages, wire
@@ -30,7 +29,6 @@ _HELD_BACK = 6  # one in this many
 
 class Piece(NamedTuple):
     factors: Factors
-    replicas: int  # as many as its whole model would get
     held_back: bool
     seed: int
 
@@ -72,7 +70,7 @@ def pieces_in_turn(
                 continue
             made += 1
             held_back = index in held_models if held_models else made % _HELD_BACK == 0
-            yield Piece(piece, default_replicas(cores[index]), held_back, made)
+            yield Piece(piece, held_back, made)
 
 
 class Cutter:

@@ -10,29 +10,50 @@ import pandas as pd
 import pytest
 
 from pgmgnn import GNNInference, ImpossibleEvidenceError, VMPNNInference
-from pgmgnn.networks.corrected_bp.layer import CorrectedBP
+from pgmgnn.networks.general.network import GeneralNetwork
+from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from tests import builders
-from tests.release.models import STATES, STORED, clique, factor, joint, likeliest, marginal
+from tests.release.models import STATES, clique, factor, joint, likeliest, marginal
 
 EVIDENCE = {"c": "on"}
 # BP is nearly exact on this clique, and so is the network.
 TOLERANCE = 0.02
 
 
-@pytest.fixture(autouse=True)
-def a_network_runs(monkeypatch):
-    calls, forward = [], CorrectedBP.forward
-    monkeypatch.setattr(CorrectedBP, "forward", lambda *given: calls.append(1) or forward(*given))
+@pytest.fixture
+def network_calls(monkeypatch):
+    """The sampler may not take the clique as one block, since that is exact elimination."""
+
+    def never_holds_all(*arguments):
+        return 4, False
+
+    monkeypatch.setattr("pgmgnn.methods.general.choose_limit", never_holds_all)
+    calls = []
+
+    def counted(forward):
+        def call(*arguments):
+            calls.append(forward)
+            return forward(*arguments)
+
+        return call
+
+    for network in GeneralNetwork, AnnealedMaxProduct:
+        monkeypatch.setattr(network, "forward", counted(network.forward))
+    return calls
+
+
+@pytest.fixture
+def a_network_runs(network_calls):
     yield
-    assert calls
+    assert network_calls
 
 
 def summing(model):
-    return GNNInference(model, checkpoint=STORED["marginals"])
+    return GNNInference(model, replicas=2)
 
 
 def maximising(model):
-    return VMPNNInference(model, checkpoint=STORED["map"])
+    return VMPNNInference(model)
 
 
 def check(model, weights, log_scale=0.0, **query):
@@ -42,23 +63,26 @@ def check(model, weights, log_scale=0.0, **query):
         assert np.array_equal(result[variable] > 0, marginal(weights, variable) > 0)
     assert result.log_z == pytest.approx(np.log(weights.sum()) + log_scale, abs=0.1)
     assert not result.exact
-    for engine in summing, maximising:
-        state = engine(model).mpe(**query)
+    for engine, polish in (summing, True), (maximising, True), (maximising, False):
+        state = engine(model).mpe(**query, polish=polish)
         assert {variable: state[variable] for variable in STATES} == likeliest(weights)
         assert state.log_score == pytest.approx(np.log(weights.max()) + log_scale)
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_evidence_of_both_kinds():
     soft = [factor("b", [0.1, 0.0, 0.9])]
     check(clique(), joint(clique(), EVIDENCE, soft), evidence=EVIDENCE, virtual_evidence=soft)
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_equal_factors_both_count():
     model = clique()
     model.add_factors(factor("ab", [[1, 2, 3], [3, 1, 1]]), factor("ab", [[1, 2, 3], [3, 1, 1]]))
     check(model, joint(model))
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_states_align_by_name():
     model, reference = clique(), clique()
     model.add_factors(builders.factor("b", [1, 2, 9], {"b": ["high", "low", "mid"]}))
@@ -67,6 +91,7 @@ def test_states_align_by_name():
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
+@pytest.mark.usefixtures("a_network_runs")
 def test_scale_does_not_matter(scale):
     model = clique()
     for one in model.factors:
@@ -74,6 +99,7 @@ def test_scale_does_not_matter(scale):
     check(model, joint(clique()), len(model.factors) * np.log(scale))
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_zeros_rule_out_what_they_must_and_no_more():
     model = clique()
     model.add_factors(factor("ab", [[0, 1, 1], [0, 0, 1]]))
@@ -81,6 +107,7 @@ def test_zeros_rule_out_what_they_must_and_no_more():
 
 
 @pytest.mark.parametrize("engine", [summing, maximising])
+@pytest.mark.usefixtures("network_calls")
 def test_a_contradiction_that_only_search_shows_is_refused(engine):
     pairs = itertools.combinations("abcd", 2)
     four_in_three_colours = builders.markov(*(builders.factor(p, 1 - np.eye(3)) for p in pairs))
@@ -89,11 +116,13 @@ def test_a_contradiction_that_only_search_shows_is_refused(engine):
             engine(four_in_three_colours).mpe(polish=polish)
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_a_joint_query():
     found = summing(clique()).query(["e", "a"], EVIDENCE, show_progress=False)
     assert found.values == pytest.approx(marginal(joint(clique(), EVIDENCE), "ea"), abs=TOLERANCE)
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_threads_and_a_pickled_copy_give_the_same_answer():
     engine = summing(clique())
     with ThreadPoolExecutor(3) as pool:
@@ -102,6 +131,7 @@ def test_threads_and_a_pickled_copy_give_the_same_answer():
     assert others == [first, first]
 
 
+@pytest.mark.usefixtures("a_network_runs")
 def test_rows_of_evidence_go_through_forked_processes():
     engine, frame = summing(clique()), pd.DataFrame({"c": STATES["c"]})
     here = engine.predict_probability(frame)

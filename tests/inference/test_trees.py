@@ -14,12 +14,11 @@ from pgmgnn import (
     LoopyBPInference,
     TRWInference,
 )
-from pgmgnn.methods.replicas import ReplicaSolver
+from pgmgnn.methods.annealed import AnnealedSolver
 from pgmgnn.networks.architectures import to_network
-from pgmgnn.networks.vmpnn.corrected import CorrectedMaxProduct
+from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
 from tests.oracles import enumerate_weights, marginal, pgmpy_marginal, reference_network
-from tests.release.models import STORED
 from tests.strategies import forests
 
 SUMMING = [GNNInference, LoopyBPInference, TRWInference, ExactInference]
@@ -73,36 +72,12 @@ def test_a_long_chain_is_exact(engine):
     assert set(engine(model).map_query(evidence={0: 1}).values()) == {1}
 
 
-class TestNetworksWithoutTheReduction:
-    """The reduction solves a tree before any network sees it. Here the network gets the tree.
-
-    The tolerances come from 400 examples. The stored replica network missed a probability by at
-    most 0.011 and log Z by 0.087. The stored MAP network missed the best state on 8% of them.
-    """
-
-    @given(forests(connected=True))
-    def test_the_replica_network_is_nearly_exact(self, case):
-        pruning, weights = prune(case.conditioned()), enumerate_weights(case)
-        assume(pruning.factors.num_factors)
-        solver = ReplicaSolver(to_network(Checkpoint.load(STORED["marginals"])))
-        ((beliefs, log_z),) = solver.core_beliefs([pruning.factors])
-        truth = np.concatenate([marginal(weights, variable) for variable in range(weights.ndim)])
-        assert pruning.expand_states(beliefs.states) == pytest.approx(truth, abs=0.02)
-        assert log_z == pytest.approx(np.log(weights.sum()), abs=0.15)
-
-    def test_max_product_is_exact_and_its_corrections_seldom_spoil_that(self):
-        untrained, stored = CorrectedMaxProduct(), to_network(Checkpoint.load(STORED["map"]))
-        shortfalls = []
-
-        @given(forests(connected=True))
-        def decode(case):
-            factors, best = prune(case.conditioned()).factors, np.log(enumerate_weights(case).max())
-            assume(factors.num_factors)
-            assert factors.log_score(untrained.decode_core(factors)) == pytest.approx(
-                best, abs=1e-6
-            )
-            shortfalls.append(best - factors.log_score(stored.decode_core(factors)))
-
-        decode()
-        assert np.mean(np.array(shortfalls) > 1e-6) < 0.2
-        assert np.mean(shortfalls) < 0.1
+@given(forests(connected=True))
+def test_the_map_network_finds_a_trees_best_state_without_the_reduction(case):
+    """The reduction solves a tree before any network sees it. Here the network gets the tree."""
+    factors = prune(case.conditioned()).factors
+    assume(factors.num_factors)
+    method = AnnealedSolver(to_network(Checkpoint.load("general-map")))
+    states = method.propose(factors, np.random.default_rng(0), FIXED_WORK)
+    best = np.log(enumerate_weights(case).max())
+    assert max(map(factors.log_score, states)) == pytest.approx(best, abs=0.05)

@@ -25,7 +25,6 @@ from pgmgnn.model.factors import side_by_side
 from tests.builders import directed, factor, flat, markov, random_network
 from tests.fakes import FakeSampler
 from tests.oracles import enumerate_weights, marginal
-from tests.release.models import STORED
 from tests.strategies import networks
 
 SUMMING = [ExactInference, AutoInference, GNNInference, LoopyBPInference, TRWInference]
@@ -163,13 +162,6 @@ class TestForwardSampling:
         model = directed(FactorModel.from_factors([2] * 3, [[0], [0, 1], [0, 2]], logs))
         error = FakeSampler(error=0.2).engine(model).marginals({1: 0}).error
         assert error == pytest.approx({0: 0.2, 1: 0, 2: 0.1}, abs=0.01)
-
-    def test_a_solver_with_no_draws_lends_its_marginals(self):
-        model, evidence = random_network(20, parents=1), {3: 0, 10: 1}
-        result = GNNInference(model, checkpoint=STORED["marginals"]).marginals(evidence)
-        assert result.error is None
-        truth = ExactInference(model).marginals(evidence)
-        assert flat(result) == pytest.approx(flat(truth), abs=0.02)
 
 
 def test_a_part_that_evidence_cuts_off_is_dropped():

@@ -1,7 +1,6 @@
 """The gradient of log Z is the factor marginals, and it reaches the user's tensors."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,17 +22,12 @@ from tests.builders import grid_edges, sprinkler
 from tests.oracles import enumerate_weights, marginal
 from tests.strategies import forests, loopy_models
 
-STORED = partial(
-    GNNInference,
-    checkpoint=Path(__file__).parents[1] / "release/general-format-1.safetensors",
-)
 ENGINES = [
     ExactInference,
     pgmgnn.AutoInference,
     GNNInference,
     LoopyBPInference,
     pgmgnn.TRWInference,
-    STORED,
 ]
 
 
@@ -107,7 +101,6 @@ def test_one_tensor_for_several_factors_beside_a_wide_one():
     [
         partial(GNNInference, replicas=4),
         partial(LoopyBPInference, max_iterations=5, tolerance=0),
-        STORED,
     ],
 )
 def test_factor_marginals_agree_with_those_of_the_variables(engine):

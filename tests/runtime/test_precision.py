@@ -7,7 +7,6 @@ from pgmgnn import GNNInference, VMPNNInference, fit
 from pgmgnn.networks.checkpoint import shipped_names
 from pgmgnn.runtime.precision import single_precision
 from tests.builders import grid
-from tests.release.models import STORED
 
 
 @contextmanager
@@ -22,15 +21,14 @@ def unusual_settings():
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.parametrize("checkpoint", [*shipped_names(), STORED["marginals"].name])
+@pytest.mark.parametrize("checkpoint", shipped_names())
 def test_the_callers_torch_settings_change_no_answer(checkpoint):
     model = grid(12, 0.4)
 
     def answer():
         if checkpoint in ("general-map", "ising-vmpnn"):
             return VMPNNInference(model, checkpoint=checkpoint).mpe(polish=False)
-        source = STORED["marginals"] if "." in checkpoint else checkpoint
-        return [list(p) for p in GNNInference(model, checkpoint=source).marginals().values()]
+        return [list(p) for p in GNNInference(model, checkpoint=checkpoint).marginals().values()]
 
     usual = answer()
     with unusual_settings():
@@ -40,7 +38,7 @@ def test_the_callers_torch_settings_change_no_answer(checkpoint):
 def test_nor_do_they_change_a_fit():
     def errors():
         models = [grid(4, seed=seed) for seed in range(6)]
-        return fit(models, init=STORED["marginals"], steps=3, show_progress=False).recipe
+        return fit(models, "map", steps=3, show_progress=False).recipe
 
     usual = errors()
     with unusual_settings():

@@ -6,8 +6,7 @@ import pytest
 from pgmgnn import Checkpoint, ExactInference, GNNInference, VMPNNInference, fit
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.general.network import GeneralNetwork
-from pgmgnn.networks.general.replicas.network import ReplicaNetwork
-from pgmgnn.networks.vmpnn.corrected import CorrectedMaxProduct
+from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from pgmgnn.training.fit import _TUNINGS
 from pgmgnn.training.recipes.run import Run, run_recipe
 from pgmgnn.training.seeding import seeded
@@ -17,30 +16,9 @@ from tests.oracles import mean_error
 MODELS = [grid(4, seed=seed) for seed in range(12)]
 
 
-def untrained(network):
+def untrained(network, **settings):
     with seeded(0):
-        return to_checkpoint(network(width=8, steps=3), {"name": "untrained"}, 0)
-
-
-def test_a_short_fit_lowers_the_error_on_new_models(capsys):
-    start = untrained(ReplicaNetwork)
-    tuned = fit(MODELS, init=start, steps=120, show_progress=False)
-    errors = tuned.recipe["held_back"]
-    assert errors["after"] < errors["before"]
-    assert (
-        f"BP {errors['bp']:.4g}, before {errors['before']:.4g}, after {errors['after']:.4g}"
-        in capsys.readouterr().out
-    )
-
-    fresh = [grid(4, seed=seed) for seed in range(100, 106)]
-    before, after = (
-        sum(
-            mean_error(GNNInference(m, checkpoint=one).marginals(), ExactInference(m).marginals())
-            for m in fresh
-        )
-        for one in (start, tuned)
-    )
-    assert after < 0.9 * before
+        return to_checkpoint(network(width=8, **settings), {"name": "untrained"}, 0)
 
 
 def test_a_short_fit_of_the_general_network_lowers_the_error_on_new_models(monkeypatch):
@@ -65,7 +43,7 @@ def test_a_short_fit_of_the_general_network_lowers_the_error_on_new_models(monke
 def test_a_run_folder_of_another_release_is_left_alone(tmp_path, capsys):
     (old := tmp_path / "fit-0123abcd").mkdir()
     (old / "examples.pt").write_text("kept")
-    fit(MODELS, init=untrained(ReplicaNetwork), steps=1, run_folder=tmp_path, show_progress=False)
+    fit(MODELS, "map", steps=1, run_folder=tmp_path, show_progress=False)
     assert "starting afresh" in capsys.readouterr().err
     assert (old / "examples.pt").read_text() == "kept"
 
@@ -74,7 +52,7 @@ def test_a_map_fit_lowers_the_energy():
     tuned = fit(
         [grid(8, seed=seed) for seed in range(6)],
         "map",
-        untrained(CorrectedMaxProduct),
+        untrained(AnnealedMaxProduct, rounds=3),
         steps=150,
         show_progress=False,
     )
@@ -92,14 +70,15 @@ def test_the_start_comes_back_if_training_does_harm(monkeypatch, capsys):
 
 def test_a_second_call_takes_up_the_first_ones_work(tmp_path, monkeypatch):
     options = {
-        "init": untrained(ReplicaNetwork),
+        "task": "map",
+        "init": untrained(AnnealedMaxProduct, rounds=3),
         "steps": 20,
         "run_folder": tmp_path,
         "show_progress": False,
     }
     first = fit(MODELS, **options)
     monkeypatch.delattr("pgmgnn.training.fit.pieces_in_turn")
-    monkeypatch.delattr("pgmgnn.training.replica_tuning.marginal_loss")
+    monkeypatch.delattr("pgmgnn.training.annealed_tuning._entropy")
     assert fit(MODELS, **options).recipe == first.recipe
     assert first.recipe["name"] == "fit"
 

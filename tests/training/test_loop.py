@@ -102,7 +102,7 @@ def test_two_processes_equal_one_that_averages_two_batches(tmp_path):
         )
 
     shared, alone = Checkpoint.load(tmp_path / "c").weights, two_processes.run(in_pairs).weights
-    assert abs(alone["mixture.bias"]).max() > 0.001  # it started at zero
+    assert abs(alone["slope"]).max() > 0.001  # it started at zero
     for name, weight in alone.items():
         assert shared[name] == pytest.approx(weight, abs=1e-4)
 

@@ -2,26 +2,35 @@
 
 import sys
 
-import numpy as np
+import torch
 
-from pgmgnn.networks.architectures import to_checkpoint
-from pgmgnn.networks.general.replicas.network import ReplicaNetwork
-from pgmgnn.training.examples import TEST, generated_cores
+from pgmgnn import Checkpoint
+from pgmgnn.networks.network import Network
 from pgmgnn.training.loop import train
-from pgmgnn.training.objective import Schedule
-from pgmgnn.training.replica_tuning import labelled, marginal_objective
-from pgmgnn.training.seeding import seeded
+from pgmgnn.training.objective import Objective, Schedule
+
+
+class Line(Network):
+    def __init__(self):
+        super().__init__()
+        self.slope = torch.nn.Parameter(torch.zeros(3))
 
 
 def run(change=lambda objective: objective):
-    random = np.random.default_rng([0, TEST])
-    cores = generated_cores("small", random)
-    examples = [labelled(next(cores), 5) for _ in range(20)]
-    with seeded(0):
-        network = ReplicaNetwork(width=4, steps=2)
-    objective = change(marginal_objective(network, examples, examples, seed=0))
+    network = Line()
+
+    def batch(step):
+        return torch.randn(4, 4, generator=torch.Generator().manual_seed(step))
+
+    def loss(rows, step):
+        return (rows[:, :3] @ network.slope - rows[:, 0] - rows[:, 3]).square().mean()
+
+    def validation_error():
+        return (network.slope[0].item() - 1) ** 2
+
+    objective = change(Objective(batch, loss, validation_error))
     train(network, objective, Schedule(10, 0.01, validations=1), show_progress=False)
-    return to_checkpoint(network, {}, 0)
+    return Checkpoint("line", {}, {}, 0, {"slope": network.slope.detach().numpy()})
 
 
 if __name__ == "__main__":

@@ -11,11 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
-from pgmgnn.networks.blocks import BLOCK_SIZE
 from pgmgnn.networks.general import features
 from pgmgnn.networks.general.estimates import ANNEALED, BP, Estimates
 from pgmgnn.networks.general.features import Statistics, distance, model_of, per_variable
-from pgmgnn.networks.network import Network
+from pgmgnn.networks.network import BLOCK_SIZE, Network
 from pgmgnn.runtime.segments import segment_max, segment_mean
 from pgmgnn.sampling.ensemble import RUNS
 
@@ -162,7 +161,7 @@ def _read(layers: nn.Module, *inputs: Tensor) -> Tensor:
 
 
 def _by_rows(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-    """In pieces that stay in cache. Unlike `blocks.by_rows`, this carries gradients."""
+    """In pieces that stay in cache."""
     pieces = zip(*(tensor.split(BLOCK_SIZE) for tensor in tensors), strict=True)
     return torch.cat([function(*piece) for piece in pieces])
 

@@ -1,1 +1,0 @@
-"""The architecture `general`, which mixes the beliefs of many runs of BP."""
