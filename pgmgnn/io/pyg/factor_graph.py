@@ -1,13 +1,11 @@
 """Any model as one flat PyG graph, with no padding, that batches like any other `Data`."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pgmgnn.model.arrays import Flags, Floats, owners, ranges, starts
+from pgmgnn.model.arrays import Flags, owners, ranges, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.memory import require_memory
 
@@ -46,24 +44,17 @@ class FactorData(Data):
     cell_entry: Tensor
     cell_slot: Tensor
 
-    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+    def __inc__(self, key: str, value: Tensor, *args: object, **kwargs: object) -> int:
         if key in _POINTS_AT:
             return len(self[_POINTS_AT[key]])
         return self.num_nodes if key == "edge_index" else 0
 
-    def __cat_dim__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> int:
+    def __cat_dim__(self, key: str, value: Tensor, *args: object, **kwargs: object) -> int:
         return 1 if key == "edge_index" else 0
 
 
 def listed_entries(factors: Factors) -> Flags:
     return np.isfinite(factors.log_table)
-
-
-def with_zeros(factors: Factors, listed: Floats, zero: float) -> Floats:
-    """One value for every entry, from one for each listed entry."""
-    values = np.full(factors.num_entries, zero)
-    values[listed_entries(factors)] = listed
-    return values
 
 
 def factor_graph(factors: Factors) -> FactorData:

@@ -1,7 +1,5 @@
 """The papers' two graphs of an Ising model."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +7,10 @@ from torch_geometric.data import Data
 
 from pgmgnn.model.arrays import grouped, ranges
 from pgmgnn.model.factors import Factors
-from pgmgnn.model.ising import Ising, to_ising
+from pgmgnn.model.ising import SPINS, Ising, to_ising
+
+# A bias must be finite. This one leaves the other state a probability of 2e-9.
+_OBSERVED_BIAS = 10.0
 
 
 class VariableGraph(Data):
@@ -45,7 +46,7 @@ class MessageGraph(Data):
     bias            (variables,)    b_i
     """
 
-    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+    def __inc__(self, key: str, value: Tensor, *args: object, **kwargs: object) -> int:
         if key == "variable_index":
             return len(self.bias)
         return super().__inc__(key, value, *args, **kwargs)
@@ -57,7 +58,18 @@ def reverse(per_edge: Tensor) -> Tensor:
 
 
 def variable_graph(factors: Factors) -> VariableGraph:
-    return VariableGraph.of(to_ising(factors))
+    """Build the graph of a model whose evidence is in its unaries.
+
+    An observed spin loses its couplings, which become biases of its neighbours.
+    """
+    is_ruled_out = np.isneginf(factors.unary)
+    ising = to_ising(factors._replace(unary=np.where(is_ruled_out, 0.0, factors.unary)))
+    spin = -(is_ruled_out.reshape(-1, 2) @ SPINS)  # 0 for a spin that is not observed
+    bias = ising.bias.copy()
+    np.add.at(bias, ising.pairs, ising.coupling[:, None] * spin[ising.pairs[:, ::-1]])
+    bias = np.where(spin == 0, bias, _OBSERVED_BIAS * spin)
+    is_free = (spin[ising.pairs] == 0).all(axis=1)
+    return VariableGraph.of(Ising(bias, ising.pairs[is_free], ising.coupling[is_free]))
 
 
 def message_graph(factors: Factors) -> MessageGraph:

@@ -1,0 +1,112 @@
+"""Graphs with exact labels, for training a network of one's own."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from torch_geometric.data import Data, InMemoryDataset
+
+from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.io.factor_model import FactorModel, as_factor_model
+from pgmgnn.io.pyg.mappings import Evidence, MappingName, graph_builder, mappable, with_evidence
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.model.arrays import Floats
+from pgmgnn.model.factors import Factors
+from pgmgnn.runtime.budget import FIXED_WORK
+from pgmgnn.simplify.pruning import prune
+
+Task = Literal["marginals", "map"]
+
+
+class GraphDataset(InMemoryDataset):
+    """Graphs that are held in memory. It can be sliced, shuffled and given to a `DataLoader`."""
+
+    def __init__(self, graphs: Sequence[Data]) -> None:
+        super().__init__()
+        self.data, self.slices = self.collate(graphs)
+
+
+def make_dataset(
+    models: Iterable[object],
+    evidence: Evidence | Iterable[Evidence | None] | None = None,
+    *,
+    task: Task = "marginals",
+    mapping: MappingName = "state",
+) -> InMemoryDataset:
+    """Make a PyG dataset of the models' graphs, each with its exact answer as `y`.
+
+    Args:
+        models: any models that `to_pyg` takes, or a single one.
+        evidence: one dict for all the models, or a list with a dict for each. A single model may
+            have a list of any length, and then gets a graph for each dict.
+        task: "marginals" gives `y` a probability for each state of each variable. "map" gives it
+            1 at each variable's state in a most probable assignment, and 0 elsewhere.
+        mapping: which graphs to build, as in `to_pyg`.
+
+    Raises:
+        TooLargeError: if a model is too wide to solve exactly. No label is ever an estimate.
+        ImpossibleEvidenceError: if a model gives its evidence probability zero.
+
+    Example:
+        >>> from pgmgnn import ising_model
+        >>> dataset = make_dataset([ising_model("cycle", 3, seed=seed) for seed in range(4)])
+        >>> len(dataset), len(dataset[0].y)
+        (4, 6)
+    """
+    check_task(task)
+    build = graph_builder(mapping)
+    readable = [mappable(model, mapping) for model in listed_models(models)]
+    if evidence is None or hasattr(evidence, "items"):
+        rows: list = [evidence] * len(readable)
+    else:
+        rows = list(evidence)
+    if len(readable) == 1 and rows:
+        readable *= len(rows)
+    if len(rows) != len(readable):
+        raise ValueError(f"there are {len(readable)} models, but evidence for {len(rows)}")
+
+    graphs = []
+    for index, (model, row) in enumerate(zip(readable, rows, strict=True)):
+        factors = with_evidence(model, row)
+        try:
+            labels = exact_labels(factors, task, ExactSolver())
+        except TooLargeError as error:
+            raise TooLargeError(f"model {index} cannot be labelled exactly: {error}") from None
+        except ImpossibleEvidenceError:
+            raise ImpossibleEvidenceError(
+                f"model {index} gives its evidence probability zero"
+            ) from None
+        graph = build(factors)
+        graph.y = torch.from_numpy(labels).float()
+        graphs.append(graph)
+    return GraphDataset(graphs)
+
+
+def exact_labels(factors: Factors, task: Task, solver: ExactSolver) -> Floats:
+    """Give each state its probability, or 1 if it is part of the best assignment."""
+    pruning = prune(factors)
+    free = pruning.factors
+    labels = np.zeros(len(free.unary))
+    if free.num_variables and task == "map":
+        labels[free.state_start[:-1] + solver.mode(free, FIXED_WORK).values] = 1
+    elif free.num_variables:
+        labels = solver.estimate(free, FIXED_WORK).probabilities
+    return pruning.expand_states(labels)
+
+
+def listed_models(models: Iterable[object]) -> list[FactorModel]:
+    """Convert a user's models, or a single model, and raise if there are none."""
+    if isinstance(models, str | dict):
+        raise TypeError(f"models must be a list of models, not a {type(models).__name__}")
+    # A pgmpy model is a networkx graph, which iterates over its nodes.
+    is_single = isinstance(models, FactorModel) or hasattr(models, "nodes")
+    listed = [as_factor_model(model) for model in ([models] if is_single else models)]
+    if not listed:
+        raise ValueError("at least one model is needed")
+    return listed
+
+
+def check_task(task: str) -> None:
+    if task not in ("marginals", "map"):
+        raise ValueError(f"task must be 'marginals' or 'map', not {task!r}")
