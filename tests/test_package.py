@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 import zipfile
@@ -85,20 +84,3 @@ def test_the_wheel_holds_every_checkpoint_and_runs_elsewhere(tmp_path):
     )
     assert output.split() == [str(tmp_path / "pgmgnn" / "__init__.py"), *RECIPES]
     assert shipped_names() == sorted(RECIPES)
-
-
-def test_a_kernel_is_compiled_once_where_its_folder_cannot_be_written(tmp_path):
-    """A file stands where numba's folder would go, which stops even root."""
-    (tmp_path / "__pycache__").touch()
-    (tmp_path / "shipped.py").write_text(
-        "from pgmgnn.runtime.compiled import kernel\n@kernel\ndef one():\n    return 1\n"
-    )
-    code = "from shipped import one; print(one(), sum(one.dispatcher.stats.cache_hits.values()))"
-
-    def run(cache):
-        return python(
-            code, cwd=tmp_path, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / cache)}
-        )
-
-    assert [run("cache"), run("cache")] == ["1 0\n", "1 1\n"]
-    assert run("__pycache__") == "1 0\n"  # with nowhere at all to write, it still runs

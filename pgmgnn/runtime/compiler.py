@@ -1,4 +1,4 @@
-"""How numba is set up: its options, and a second process that compiles meanwhile."""
+"""How numba is set up for kernels, and a second process that compiles meanwhile."""
 
 import atexit
 import gc
@@ -8,52 +8,85 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numba
 from numba.core import event
+from numba.extending import typeof_impl
 
 from pgmgnn.runtime.budget import PAUSES
+from pgmgnn.runtime.compiled import Kernel
 from pgmgnn.runtime.kernel_cache import KernelCache
+from pgmgnn.runtime.numba_internals import Compiled, Signature, attach_cache, without_wrappers
+from pgmgnn.runtime.signals import deliver_held_signals
 
-_PACKAGE = Path(__file__).parents[1]
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
+_POLL_SECONDS = 0.05
 
 _helpers: dict[str, subprocess.Popen[bytes]] = {}  # by the modules whose kernels each compiles
 
 
-def for_python(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    if helper := _helpers.get(function.__module__):
-        helper.wait()
-    compiled = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = KernelCache(function)
-    return compiled
+def for_python(kernel: Kernel) -> Callable[..., object]:
+    """The dispatcher that Python calls, which keeps its code on disk."""
+    if helper := _helpers.get(kernel.function.__module__):
+        _wait_for(helper)
+    dispatcher = numba.njit(**kernel.options, **without_wrappers(python=False))(kernel.function)
+    stored = KernelCache(kernel)
 
+    def load(signature: Signature) -> Compiled | None:
+        compiled = stored.load(signature)
+        if compiled is None:
+            _say_once()
+        return compiled
 
-def for_kernels(function: Callable[..., Any], options: dict[str, Any]) -> tuple[Any, Any]:
-    """With its type. It has no code to unpack Python's arguments, which is slow to compile."""
-    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
-    return compiled, numba.typeof(compiled)
+    attach_cache(dispatcher, load, stored.save)
+    return dispatcher
 
 
 @cache
-def compile_aside(job: Callable[[], object], *kernels: Any) -> None:
+def _for_kernels(kernel: Kernel) -> Callable[..., object]:
+    """The dispatcher that other kernels call.
+
+    It has no code to unpack Python's arguments, which is slow to compile.
+    """
+    return numba.njit(**kernel.options, **without_wrappers(python=True))(kernel.function)
+
+
+@typeof_impl.register(Kernel)
+def _type_of_kernel(kernel: Kernel, _: object) -> numba.types.Type:
+    return numba.typeof(_for_kernels(kernel))
+
+
+@cache
+def compile_aside(job: Callable[[], object], *kernels: Callable[..., object]) -> None:
     """If these kernels are not in the cache, run `job` in another process, and let them wait.
 
     numba compiles only one thing at a time in each process.
     """
-    with suppress(RuntimeError, OSError):
-        if numba.config.NUMBA_NUM_THREADS > 1 and KernelCache(kernels[-1].__wrapped__).is_empty:
-            program = f"from {job.__module__} import {job.__name__} as job; job()"
-            helper = subprocess.Popen(
-                [sys.executable, "-c", program],
-                cwd=_PACKAGE.parent,
-                stdin=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,  # if it fails, this process compiles and reports
-            )
-            _helpers.update((one.__module__, helper) for one in kernels)
-            atexit.register(helper.kill)
+    if numba.config.NUMBA_NUM_THREADS == 1 or not KernelCache(cast(Kernel, kernels[-1])).is_empty:
+        return
+    with suppress(OSError):
+        helper = subprocess.Popen(
+            [sys.executable, "-c", f"from {job.__module__} import {job.__name__} as job; job()"],
+            cwd=Path(__file__).parents[2],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,  # If it fails, this process compiles and reports.
+        )
+        _helpers.update((kernel.__module__, helper) for kernel in kernels)
+        atexit.register(helper.kill)
+
+
+def _wait_for(helper: subprocess.Popen[bytes]) -> None:
+    while helper.poll() is None:
+        deliver_held_signals()
+        with suppress(subprocess.TimeoutExpired):
+            helper.wait(_POLL_SECONDS)
+
+
+@cache
+def _say_once() -> None:
+    if "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()):
+        print(_NOTICE, file=sys.stderr, flush=True)
 
 
 class _WhileLocked(event.Listener):
@@ -64,19 +97,31 @@ class _WhileLocked(event.Listener):
     """
 
     def __init__(self) -> None:
-        self._collected: list[bool] = []
+        self._was_collecting: list[bool] = []
 
     def on_start(self, _: event.Event) -> None:
         PAUSES.start()
-        self._collected.append(gc.isenabled())
+        self._was_collecting.append(gc.isenabled())
         gc.disable()
 
     def on_end(self, _: event.Event) -> None:
-        if not self._collected:  # the lock was taken before this listened
+        if not self._was_collecting:  # The lock was taken before this began to listen.
             return
-        if self._collected.pop():
+        if self._was_collecting.pop():
             gc.enable()
         PAUSES.end()
 
 
-event.register("numba:compiler_lock", _WhileLocked())
+class _BetweenPasses(event.Listener):
+    """Compiling takes seconds, so Ctrl-C is heard before each of the compiler's passes."""
+
+    def on_start(self, _: event.Event) -> None:
+        deliver_held_signals()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+with suppress(ValueError):  # numba refuses the name of an event that it no longer has.
+    event.register("numba:compiler_lock", _WhileLocked())
+    event.register("numba:run_pass", _BetweenPasses())

@@ -1,79 +1,119 @@
 """Compiled kernels on disk, each in a file that is named after all that its code depends on.
 
-A name never changes its meaning, so there is no index to keep in step, and a file that is missing
-or unreadable costs only a compilation.
+A name never changes its meaning, so there is no index to keep in step. A file that is missing,
+damaged or unreadable costs only a compilation.
 """
 
 import hashlib
-import pickle
-import re
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+import llvmlite
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
 
+from pgmgnn.runtime import numba_internals
+from pgmgnn.runtime.compiled import Kernel
 from pgmgnn.runtime.files import write_atomically
+from pgmgnn.runtime.fingerprint import digest, fingerprint
+from pgmgnn.runtime.numba_internals import Compiled, Processor, Signature
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from pgmgnn\.([\w.]+) import", re.MULTILINE)
-# Kernels take their thresholds as arguments, so the table of costs is no part of their code.
-_NOT_COMPILED = {"costs", "runtime.budget"}
-_NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
+# The wheel's build puts its kernels here.
+PREBUILT = Path(__file__).with_name("prebuilt")
+
+_CHECKSUM_BYTES = 32
+_X86_64_V3 = "avx avx2 bmi bmi2 cx16 f16c fma lzcnt movbe popcnt sahf sse4.2 ssse3 xsave"
 
 
-class KernelCache(FunctionCache):
-    """numba watches only a kernel's own file, but compiles in all that the kernel calls."""
+class KernelCache:
+    """The files of one kernel: one for each processor and each set of argument types."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        shared = numba.config.CACHE_DIR
-        self._folder = Path(shared, "pgmgnn") if shared else Path(self.cache_path)
-        digest = sources_digest(Path(function.__code__.co_filename))
-        self._stem = f"{function.__module__}.{function.__name__}-{digest[:16]}"
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def load(self, signature: Signature) -> Compiled | None:
+        """The stored code for these argument types, or None if there is none to be had."""
+        for file in self._files(_describe_types(signature)):
+            with suppress(Exception):
+                stored = file.read_bytes()
+                content = stored[_CHECKSUM_BYTES:]
+                # LLVM would load damaged machine code without a word.
+                if stored[:_CHECKSUM_BYTES] == _checksum(file.name, content):
+                    return numba_internals.from_bytes(content)
+        return None
+
+    def save(self, signature: Signature, compiled: Compiled) -> None:
+        """Store the code in the first folder that can be written, if any can."""
+        name = self._name(numba_internals.processor(), _describe_types(signature))
+        content = numba_internals.to_bytes(compiled)
+        for folder in cache_folders():
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                write_atomically(folder / name, _checksum(name, content) + content)
+                return
 
     @property
     def is_empty(self) -> bool:
-        return not any(self._folder.glob(f"{self._stem}-*"))
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        """Whether no code is stored for any argument types."""
         with suppress(Exception):
-            stored = self._file(signature, context.codegen()).read_bytes()
-            return self._impl.rebuild(context, pickle.loads(stored))
-        _say_once()
-        return None
+            return not any(any(file.parent.glob(file.name)) for file in self._files("*"))
+        return True
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
-            if self._impl.check_cachable(result):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                content = dumps(self._impl.reduce(result))
-                write_atomically(self._file(signature, result.codegen), content)
+    def _files(self, types: str) -> Iterator[Path]:
+        """Where to look. Code for this very processor comes before code for its family."""
+        host = numba_internals.processor()
+        for processor in dict.fromkeys([host, portable(host)]):
+            for folder in [*cache_folders(), PREBUILT]:
+                yield folder / self._name(processor, types)
 
-    def _file(self, signature: Any, codegen: Any) -> Path:
-        target = signature, codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag
-        return (
-            self._folder / f"{self._stem}-{hashlib.sha256(str(target).encode()).hexdigest()[:16]}"
-        )
+    def _name(self, processor: Processor, types: str) -> str:
+        tools = sys.implementation.cache_tag, getattr(sys, "abiflags", "")
+        versions = numba.__version__, llvmlite.__version__
+        key = digest(self._fingerprint, processor, tools, versions, numba_internals.settings())
+        return f"{self._kernel.function.__name__.strip('<>')}-{key}-{types}"
 
-
-@cache
-def _say_once() -> None:
-    if "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()):
-        print(_NOTICE, file=sys.stderr, flush=True)
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._kernel)
 
 
-@cache
-def sources_digest(file: Path) -> str:
-    """A hash of this file, and of every file of the package that its imports lead to."""
-    text = file.read_text(encoding="utf-8")
-    names = [name for name in _IMPORT.findall(text) if name not in _NOT_COMPILED]
-    imported = [_PACKAGE / f"{name.replace('.', '/')}.py" for name in names]
-    digests = [sources_digest(other) for other in imported if other.is_file()]
-    return hashlib.sha256("".join([text, *digests]).encode()).hexdigest()
+def cache_folders() -> list[Path]:
+    """Where kernels are kept, in order of preference."""
+    folders = [Path(__file__).with_name("__pycache__") / "kernels"]
+    if numba.config.CACHE_DIR:
+        folders.insert(0, Path(numba.config.CACHE_DIR, "pgmgnn"))
+    with suppress(RuntimeError):  # The user may have no home.
+        folders.append(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pgmgnn"))
+    return folders
+
+
+def portable(host: Processor) -> Processor:
+    """The family that a wheel's kernels are compiled for, or the host itself if it is in none.
+
+    An image is often built on one machine and run on another, so a wheel uses only the
+    instructions that nearly all processors of its architecture have.
+    """
+    architecture = host.triple.partition("-")[0]
+    if architecture in ("aarch64", "arm64"):
+        return Processor(host.triple, "generic", "")
+    features = host.features.split(",")
+    if architecture == "x86_64" and all(f"+{name}" in features for name in _X86_64_V3.split()):
+        return Processor(host.triple, "x86-64-v3", "")
+    return host
+
+
+def _describe_types(signature: Signature) -> str:
+    """A hash of the types. Their own text leaves out the names of a named tuple's fields."""
+
+    def describe(kind: numba.types.Type) -> object:
+        members = kind.types if isinstance(kind, numba.types.BaseTuple) else ()
+        return str(kind), getattr(kind, "fields", None), [describe(member) for member in members]
+
+    return digest(*map(describe, signature))
+
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()

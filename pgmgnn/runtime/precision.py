@@ -12,7 +12,7 @@ _defaults: list[torch.dtype] = []  # what each open block found; the first is th
 
 @contextmanager
 def single_precision() -> Iterator[None]:
-    """Inside, torch makes float32 tensors and does not autocast.
+    """Inside, torch makes float32 tensors on the CPU, and does not autocast.
 
     All threads share torch's default type, so the last block to close is the one to put it back.
     """
@@ -23,6 +23,9 @@ def single_precision() -> Iterator[None]:
             torch.set_default_dtype(torch.float32)
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu")):
             stack.enter_context(torch.autocast(device, enabled=False))
+        # A device context slows every torch call, so it is entered only to undo the caller's.
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
         yield
 
 

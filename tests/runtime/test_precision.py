@@ -12,13 +12,16 @@ from tests.builders import grid
 @contextmanager
 def unusual_settings():
     torch.set_default_dtype(torch.float64)
+    torch.set_default_device("meta")  # whose tensors hold no numbers
     try:
         with torch.autocast("cpu"):
             yield
             assert torch.is_autocast_enabled("cpu")
         assert torch.get_default_dtype() == torch.float64
+        assert torch.zeros(1).is_meta
     finally:
         torch.set_default_dtype(torch.float32)
+        torch.set_default_device(None)
 
 
 @pytest.mark.parametrize("checkpoint", shipped_names())

@@ -1,11 +1,11 @@
-import numba
 import numpy as np
 import pytest
 
+from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.simd import LANES, exp_of_negative, lane_array, load, log_of_positive, store
 
 
-@numba.njit
+@kernel
 def exp_and_log(negative, positive):
     for row in range(len(negative)):
         store(negative, row, exp_of_negative(load(negative, row)))

@@ -1,0 +1,169 @@
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import numba
+import pytest
+
+from pgmgnn.runtime import kernel_cache, numba_internals
+from pgmgnn.runtime.fingerprint import fingerprint
+from pgmgnn.runtime.numba_internals import Processor
+
+SOURCE = '''
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmgnn.runtime.compiled import inlined, kernel
+
+OFFSET = 1
+TABLE = np.array([10, 20])
+
+class Pair(NamedTuple):
+    left: int
+    right: int
+
+@kernel
+def inner(index, scale=1):
+    """Help."""
+    return TABLE[index] * scale + OFFSET
+
+@kernel
+def outer(index):
+    return Pair(inner(index), 0).left
+
+@kernel
+def left_of(pair):
+    return pair.left
+'''
+
+
+@pytest.fixture
+def load(empty_cache, monkeypatch):
+    """Imports the source afresh, as a new process would."""
+
+    def load(old="", new=""):
+        assert old in SOURCE
+        module = ModuleType("sample_kernels")
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        exec(SOURCE.replace(old, new), vars(module))
+        return module
+
+    return load
+
+
+def run(module):
+    """The answer, and whether its code came from a file."""
+    return module.outer(1), bool(module.outer.dispatcher.stats.cache_hits)
+
+
+def test_a_kernel_is_compiled_again_only_when_its_code_changes(load):
+    assert run(load()) == (21, False)
+    assert run(load()) == (21, True)
+    assert run(load('"""Help."""', '"""More help."""\n    # A remark.')) == (21, True)
+    assert run(load("OFFSET = 1", "OFFSET = 2")) == (22, False)
+    assert run(load()) == (21, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("OFFSET = 1", "OFFSET = 1.0"),
+        ("[10, 20]", "[10, 30]"),
+        ("scale=1", "scale=2"),
+        ("scale + OFFSET", "scale - OFFSET"),
+        ("@kernel\ndef inner", "@inlined\ndef inner"),
+        ("left: int\n    right: int", "right: int\n    left: int"),
+    ],
+)
+def test_the_fingerprint_covers_all_that_a_callee_uses(load, old, new):
+    assert fingerprint(load().outer) == fingerprint(load().outer)
+    assert fingerprint(load().outer) != fingerprint(load(old, new).outer)
+
+
+def test_the_fields_of_an_argument_are_part_of_the_name(load):
+    for module in load(), load("left: int\n    right: int", "right: int\n    left: int"):
+        assert module.left_of(module.Pair(left=1, right=2)) == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:900] + bytes(200) + content[1100:],
+    ],
+)
+def test_a_damaged_file_is_a_miss_and_is_replaced(load, empty_cache, damage):
+    run(load())
+    (file,) = empty_cache.iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert run(load()) == (21, False)
+    assert run(load()) == (21, True)
+
+
+def test_a_folder_that_cannot_be_written_is_read_and_passed_over(load, empty_cache, monkeypatch):
+    run(load())
+    spare = empty_cache.with_name("spare")
+    write = kernel_cache.write_atomically
+
+    def refuse_the_first(path, content):
+        if path.parent == empty_cache:  # Permissions would not stop root.
+            raise PermissionError
+        write(path, content)
+
+    monkeypatch.setattr(kernel_cache, "write_atomically", refuse_the_first)
+    monkeypatch.setattr(kernel_cache, "cache_folders", lambda: [empty_cache, spare])
+    assert run(load()) == (21, True)
+    assert run(load("OFFSET = 1", "OFFSET = 2")) == (22, False)
+    assert run(load("OFFSET = 1", "OFFSET = 2")) == (22, True)
+
+
+def test_with_nowhere_to_write_a_kernel_still_runs(load, empty_cache):
+    empty_cache.touch()
+    assert [run(load()), run(load())] == [(21, False)] * 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "numba.core.compiler.CompileResult._reduce",
+        "numba.core.compiler.CompileResult._rebuild",
+        "numba.core.caching.NullCache",
+        "numba.core.codegen.CPUCodegen.magic_tuple",
+    ],
+)
+def test_a_change_in_numba_costs_only_the_cache(load, monkeypatch, name):
+    monkeypatch.delattr(name)
+    assert [run(load()), run(load())] == [(21, False)] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("numba.__version__", "0.1"),
+        ("llvmlite.__version__", "0.1"),
+        ("sys.implementation.cache_tag", "cpython-27"),
+        ("numba.config.BOUNDSCHECK", 1),
+        (f"{numba_internals.__name__}.processor", lambda: Processor("s390x-linux", "z13", "")),
+    ],
+)
+def test_code_for_other_tools_or_processors_is_not_loaded(load, monkeypatch, name, value):
+    run(load())
+    assert not kernel_cache.KernelCache(load().outer).is_empty
+    monkeypatch.setattr(name, value)
+    assert kernel_cache.KernelCache(load().outer).is_empty
+
+
+def test_portable_code_is_only_for_processors_with_all_its_instructions():
+    features = "+avx,+avx2,+bmi,+bmi2,+cx16,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sahf,+sse4.2,+ssse3"
+    recent = Processor("x86_64-unknown-linux-gnu", "haswell", f"{features},+xsave,-avx512f")
+    old = recent._replace(name="ivybridge", features=recent.features.replace("+avx2", "-avx2"))
+    assert kernel_cache.portable(recent).name == "x86-64-v3"
+    assert kernel_cache.portable(old) == old
+    assert kernel_cache.portable(Processor("arm64-apple-darwin", "apple-m1", "")).name == "generic"
+
+
+def test_numbas_setting_names_the_first_folder(monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "elsewhere")
+    assert kernel_cache.cache_folders()[0] == Path("elsewhere", "pgmgnn")
