@@ -13,7 +13,7 @@ A large model may share its tables. A solver that cannot read those asks for it 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -37,6 +37,25 @@ class Ability(Flag):
     ACCURACY = auto()  # marginals_within(factors, wanted, max_error, budget)
     ERRORS = auto()  # Its marginals are exact, or say how wrong they may be.
     MORE_TIME = auto()  # Its marginals can use a deadline and a seed.
+    EXACT = auto()  # Its answers are exact, or it declines.
+    BATCHES = auto()  # It is faster for being given many models in one call of `marginals`.
+    PARTS = auto()  # Each connected part gets its own answer, so a model need not be split.
+    WHOLE_MODEL = auto()  # It reads the model as it was given, with the evidence in its unaries.
+
+
+class Method:
+    """An algorithm that answers questions about one model, given as flat arrays."""
+
+    name: str  # It stands in a result's `.method`, unless the estimate names another.
+    abilities: Ability
+
+    def planned(self, factors: Factors, budget: Budget) -> Self:
+        """This method, made ready for this model. It raises `TooLargeError` to decline."""
+        return self
+
+    def seconds(self, factors: Factors) -> float:
+        """Roughly how long one answer takes without a deadline."""
+        return 1e-3 + factors.footprint(per_entry=1e-6, per_edge=1e-5)
 
 
 @dataclass(frozen=True)
