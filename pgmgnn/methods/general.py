@@ -1,10 +1,11 @@
 """The general network as a solver: reduce, propagate, sample, and let the network read it all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.methods.decoded import DecodingSolver
@@ -13,10 +14,11 @@ from pgmgnn.methods.method import (
     Ability,
     DrawEstimate,
     MarginalEstimate,
+    Method,
     ModeEstimate,
     each_possible,
 )
-from pgmgnn.model.arrays import Ints, owners
+from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.networks.general.estimates import Findings, estimates
@@ -45,7 +47,7 @@ _SHARE_FOR_MODE, _SCALE_FOR_MODE = 0.3, 0.25  # a search follows
 
 
 @dataclass(frozen=True)
-class GeneralSolver:
+class GeneralSolver(Method):
     """Where one of the sampler's blocks would hold the whole core, that is exact elimination."""
 
     name = "gnn"
@@ -60,6 +62,11 @@ class GeneralSolver:
 
     network: GeneralNetwork
     effort: Effort
+    # From a pruned model to a probability for each of its states. It suggests where to look.
+    guide: Callable[[Factors], Floats] | None = None
+
+    def seconds(self, factors: Factors) -> float:
+        return self.effort.scale + super().seconds(factors)
 
     def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
         def solve(factors: Factors) -> MarginalEstimate:
@@ -145,6 +152,8 @@ class GeneralSolver:
 
 
 def _reduced(factors: Factors) -> Reduction:
+    if not COSTS.reduces:
+        return Reduction(factors, [])
     if len(factors.edge_variable) - factors.num_factors > factors.num_variables + _MANY_LOOPS:
         compile_aside(warm_up, lay_out, run_sweeps)
     if factors.is_shared and not is_reducible(factors):
