@@ -22,7 +22,8 @@ class EngineName(StrEnum):
 
 
 MODEL_HELP = (
-    "A .bif, .xmlbif, .net, .xdsl, .dsc, .dne, .fg, .uai or .lg file, or a .gz, .xz or .bz2 of one."
+    "A .bif, .xmlbif, .net, .oobn, .xdsl, .dsc, .dne, .fg, .uai or .lg file, "
+    "or a .gz, .xz or .bz2 of one."
 )
 
 Model = Annotated[Path, typer.Argument(help=MODEL_HELP, show_default=False)]

@@ -3,26 +3,40 @@
 import math
 from collections.abc import Iterable
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
-from typing import Any
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.io.factor_model import as_factor_model
+from pgmgnn.io.formats.read import MODEL_SUFFIXES, UAI_SUFFIXES
 from pgmgnn.io.text import archive_of, format_suffix
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.building import tabulated
 from pgmgnn.runtime.files import PathLike, write_atomically
-from pgmgnn.runtime.memory import require_memory
+from pgmgnn.runtime.memory import refusing_without_memory, require_memory
 
 _BYTES_PER_ENTRY = 100
 _WIDE = Context(prec=17, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
-def write_uai(model: Any, path: PathLike) -> None:
-    """Write a model as a MARKOV file. The format has no names: positions take their place.
+@refusing_without_memory("writing the full tables")
+def write_uai(model: object, path: PathLike) -> None:
+    """Write a model as a UAI MARKOV file. The format has no names: positions take their place.
 
-    A file named `.LG` gets logs, and one that ends in `.gz`, `.xz` or `.bz2` is packed.
+    Args:
+        model: A `FactorModel`, or any of pgmpy's discrete models.
+        path: The file, which is replaced whole or not at all. One named `.lg` gets logs, and one
+            that ends in `.gz`, `.xz` or `.bz2` is packed.
+
+    Raises:
+        ValueError: The suffix is that of another format, so `read_model` could not read the file.
+        TooLargeError: The model's full tables are past a limit, or past the free memory.
     """
-    spell = repr if format_suffix(path) == ".lg" else _exp
+    suffix = format_suffix(path)
+    if suffix in MODEL_SUFFIXES and suffix not in UAI_SUFFIXES:
+        raise ValueError(
+            f"{path}: {suffix} is the suffix of another format; end the name in .uai, or in .lg "
+            "for logs. pgmpy's writers can save `model.to_pgmpy(directed=True)` in other formats"
+        )
+    spell = repr if suffix == ".lg" else _exp
     factors = tabulated(as_factor_model(model)).factors
     require_memory(_BYTES_PER_ENTRY * factors.num_entries, "writing the full tables")
     tables = list(factors.tables())

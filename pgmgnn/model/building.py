@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -13,11 +13,35 @@ from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model, Wide
 from pgmgnn.model.structured.folds import Fold, Lowering, Piece, full_table, num_entries
+from pgmgnn.runtime.memory import refusing_without_memory, require_memory
 
 Table = Floats | Fold
 
 WIDE_FROM = 2**10  # entries. A fold with no more than these is its full table.
 MAX_TABULATED_ENTRIES = 2**26
+
+_BYTES_PER_ENTRY = 17  # a copy of the tables, and what `check_values` makes of it
+_BYTES_PER_STATE = 8
+
+
+def require_room(states: float, entries: float) -> None:
+    """Raise `TooLargeError` unless a model with so many states and table entries can be built."""
+    require_memory(_BYTES_PER_STATE * states + _BYTES_PER_ENTRY * entries, "building the tables")
+
+
+class _CountedTables(dict[Hashable, Floats]):
+    """The tables that structured factors make. A short list of them can fill any memory."""
+
+    _entries = 0
+    _next_check = 0
+
+    def __setitem__(self, key: Hashable, table: Floats) -> None:
+        super().__setitem__(key, table)
+        self._entries += table.size
+        # To ask how much memory is free takes longer than to make a small table.
+        if self._entries > self._next_check:
+            require_room(0, self._entries)
+            self._next_check = 3 * self._entries // 2
 
 
 def assemble(
@@ -28,6 +52,7 @@ def assemble(
     line: LineOf | None = None,
 ) -> Model:
     """From a checked structure, and each factor's table in turn."""
+    require_room(domain.cardinalities.sum(), len(log_table) / 2)  # They need no copy.
     unary = np.zeros(domain.cardinalities.sum())
     factors = Factors.laid_out(domain.cardinalities, edge_start, edge_variable, unary, log_table)
     check_values(domain, factors, line)
@@ -42,7 +67,8 @@ def build(
     scale: Floats | None = None,
 ) -> Model:
     """From checked scopes. One object that stands for several factors is stored once."""
-    lowering, wide = Lowering(domain.cardinalities.tolist()), []
+    lowering = _new_lowering(domain)
+    wide = []
 
     def lower(position: int, scope: list[int], fold: Fold) -> Piece:
         wide.append(Wide(position, scope, fold))
@@ -58,13 +84,15 @@ def build(
     )
 
 
+@refusing_without_memory("making the full tables")
 def tabulated(model: Model) -> Model:
     """The same model, with each wide factor as its full table."""
     if not model.wide:
         return model
-    total, sizes = 0.0, model.domain.cardinalities
+    total = 0.0
     for position, scope, _ in model.wide:
-        if (total := total + num_entries(sizes[scope].tolist())) > MAX_TABULATED_ENTRIES:
+        total += num_entries(model.domain.cardinalities[scope].tolist())
+        if total > MAX_TABULATED_ENTRIES:
             raise TooLargeError(
                 f"factor {position} has {len(scope)} variables, and as full tables the structured "
                 f"factors would pass the limit of {MAX_TABULATED_ENTRIES:,} entries"
@@ -81,12 +109,16 @@ def bounded_above(model: Model, tight_at: list[Ints], wide_from: int) -> Factors
     own: list[Table] = [model.factors.table(at) for at in range(model.num_factors)]
     for position, scope, fold in model.wide:
         scopes[position], own[position] = scope, fold
-    lowering = Lowering(model.domain.cardinalities.tolist())
+    lowering = _new_lowering(model.domain)
 
     def lower(_: int, scope: list[int], fold: Fold) -> Piece:
         return fold.upper_bound(lowering, scope, [values[scope] for values in tight_at])
 
     return _lowered(lowering, scopes, own, None, lower, wide_from)[0]
+
+
+def _new_lowering(domain: Domain) -> Lowering:
+    return Lowering(domain.cardinalities.tolist(), tables=_CountedTables())
 
 
 def _lowered(
@@ -98,10 +130,12 @@ def _lowered(
     wide_from: int,
 ) -> tuple[Factors, Ints]:
     """The model, and the hidden variable that each of its added factors brings in."""
-    scopes, tables = list(given_scopes), []
+    scopes = list(given_scopes)
+    tables = []
     for position, table in enumerate(given_tables):
         if isinstance(table, Fold):
-            fold, scope = table, [int(variable) for variable in scopes[position]]
+            fold = table
+            scope = [int(variable) for variable in scopes[position]]
             shape = tuple(lowering.cardinalities[variable] for variable in scope)
             if len(shape) > 2 and num_entries(shape) > wide_from:
                 scopes[position], table, _ = lower(position, scope, fold)
@@ -118,6 +152,7 @@ def _lowered(
     table_of = np.array([numbers[id(table)] for table in tables], np.int64)
     distinct = list({id(table): table for table in tables}.values())
     sizes = np.array(lowering.cardinalities)
+    require_room(sizes.sum(), sum(table.size for table in distinct))
     factors = Factors(
         starts(sizes),
         np.zeros(sizes.sum()),

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats, Ints, starts
-from pgmgnn.model.building import Table, build
+from pgmgnn.model.building import Table, build, require_room
 from pgmgnn.model.checks import check_structure, check_values
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
@@ -20,8 +20,10 @@ from pgmgnn.model.parameters import Parameter
 from pgmgnn.model.structured.distances import TruncatedLinear
 from pgmgnn.model.structured.folds import Foldable, full_table
 from pgmgnn.model.values import integers, is_tensor, reals
+from pgmgnn.runtime.memory import refusing_without_memory
 
 
+@refusing_without_memory("building the model")
 def from_factors(
     cardinalities: Any,
     scopes: Sequence[Sequence[int]],
@@ -29,9 +31,11 @@ def from_factors(
     variables: Sequence[Hashable] | None = None,
     states: Sequence[Sequence[Hashable]] | None = None,
 ) -> Model:
+    """What `FactorModel.from_factors` builds."""
     if len(scopes) != len(log_tables):
         raise InvalidModelError(f"got {len(scopes)} scopes but {len(log_tables)} tables")
-    sizes, given = integers(cardinalities, "cardinalities", axes=1), list(log_tables)
+    sizes = integers(cardinalities, "cardinalities", axes=1)
+    given = list(log_tables)
     try:
         edge_start = starts([len(scope) for scope in scopes])
     except TypeError:
@@ -41,19 +45,20 @@ def from_factors(
     check_structure(sizes, edge_start, edge_variable, is_table=is_table)
     domain = _domain(sizes, variables, states)
 
-    members, bounds, of_edges = (
-        edge_variable.tolist(),
-        edge_start.tolist(),
-        sizes[edge_variable].tolist(),
-    )
+    members = edge_variable.tolist()
+    member_sizes = sizes[edge_variable].tolist()
+    bounds = edge_start.tolist()
     edges = list(map(slice, bounds, bounds[1:]))
+    # Factors that were given one object, on variables of one shape, share a table.
     uses = defaultdict(list)
     for factor, own in enumerate(edges):
-        uses[id(given[factor]), tuple(of_edges[own])].append(factor)
+        uses[id(given[factor]), tuple(member_sizes[own])].append(factor)
     tables: dict[int, Table] = {}
-    scale, parameters = np.ones(len(given)), []
+    scale = np.ones(len(given))
+    parameters = []
     for (_, shape), factors in uses.items():
-        one, name = given[factors[0]], f"factor {factors[0]}"
+        one = given[factors[0]]
+        name = f"factor {factors[0]}"
         table: Table
         if isinstance(one, Foldable):
             with _naming(name):
@@ -61,7 +66,8 @@ def from_factors(
             parameters.append(Parameter(np.array(factors), 0, is_fixed=True))
         elif isinstance(one, TruncatedLinear):
             with _naming(name):
-                table, scale[factors] = one.unit_table(shape), one.weights(1)
+                table = one.unit_table(shape)
+                scale[factors] = one.weights(1)
             parameters.append(
                 Parameter(np.array(factors), 1, _tensor(one.weight), table.ravel(), True)
             )
@@ -78,22 +84,28 @@ def from_factors(
     return replace(model, parameters=tuple(parameters))
 
 
+@refusing_without_memory("building the model")
 def from_pairs(unary: Any, edges: Any, pairwise: Any) -> Model:
+    """What `FactorModel.pairwise` builds: n unary factors, and then one for each of m edges."""
     singles = reals(unary, "unary")
     ends = integers(edges if np.size(reals(edges, "edges")) else np.zeros((0, 2)), "edges", axes=2)
     if singles.ndim != 2:
         raise InvalidModelError(f"unary must have shape (n, k), not {singles.shape}")
     if ends.shape[1] != 2:
         raise InvalidModelError(f"edges must have shape (m, 2), not {ends.shape}")
-    (n, k), m = singles.shape, len(ends)
-    sizes, edge_start = np.full(n, k), starts(np.repeat([1, 2], [n, m]))
+    n, k = singles.shape
+    m = len(ends)
+    sizes = np.full(n, k)
+    edge_start = starts(np.repeat([1, 2], [n, m]))
     edge_variable = np.concatenate([np.arange(n), ends.ravel()])
     check_structure(sizes, edge_start, edge_variable)
 
-    weights, of_edges = np.ones(1), np.arange(n, n + m)
+    weights = np.ones(1)
+    of_edges = np.arange(n, n + m)
     if isinstance(pairwise, TruncatedLinear):
         with _naming(f"the pairwise factor {type(pairwise).__name__}"):
-            pairs, weights = pairwise.unit_table((k, k)), pairwise.weights(m)
+            pairs = pairwise.unit_table((k, k))
+            weights = pairwise.weights(m)
         parameter = Parameter(of_edges, len(weights), _tensor(pairwise.weight), pairs.ravel(), True)
     else:
         if isinstance(pairwise, Foldable):
@@ -107,13 +119,17 @@ def from_pairs(unary: Any, edges: Any, pairwise: Any) -> Model:
         parameter = Parameter(of_edges, pairs.size, _tensor(pairwise), is_tied=pairs.ndim == 2)
 
     count = m if pairs.ndim == 3 else min(m, 1)
+    require_room(n * k, n * k + count * k * k)
     log_table = np.concatenate([singles.ravel(), pairs.ravel()[: count * k * k]])
-    tables = starts(np.repeat([k, k * k], [n, count])), log_table
-    factors = Factors(starts(sizes), np.zeros(n * k), edge_start, edge_variable, *tables)
+    entry_start = starts(np.repeat([k, k * k], [n, count]))
+    factors = Factors(
+        starts(sizes), np.zeros(n * k), edge_start, edge_variable, entry_start, log_table
+    )
     if pairs.ndim == 2 and m:
         scale = np.concatenate([np.ones(n), np.broadcast_to(weights, m)])
         factors = factors._replace(table_of=np.minimum(np.arange(n + m), n), scale=scale)
-    check_values(domain := Domain(sizes), factors)
+    domain = Domain(sizes)
+    check_values(domain, factors)
     parameters = Parameter(np.arange(n), n * k, _tensor(unary)), parameter
     kept = [
         one for one in parameters if len(one.factors) and (one.is_tied or one.tensor is not None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -24,11 +24,26 @@ def available_memory() -> int:
 
 
 def require_memory(needed: float, method: str) -> None:
+    """Raise `TooLargeError` unless `needed` more bytes are free. `method` begins the message."""
     if needed > _ALWAYS_FITS and needed > (free := available_memory()):
         raise TooLargeError(
             f"{method} needs about {format_bytes(needed)} of memory for this model, "
             f"and {format_bytes(free)} is free"
         )
+
+
+@contextmanager
+def refusing_without_memory(work: str) -> Iterator[None]:
+    """Raise `TooLargeError` in place of a `MemoryError`. It can also decorate a function.
+
+    This catches what an estimate has missed. It does not replace `require_memory`: Linux grants
+    more memory than it has, and kills the process that goes on to use it.
+    """
+    try:
+        yield
+    except MemoryError as error:
+        detail = f" ({error})" if str(error) else ""
+        raise TooLargeError(f"{work} needs more memory than is free{detail}") from None
 
 
 def format_bytes(count: float) -> str:

@@ -6,6 +6,7 @@ bnet NAME {
 };
 
 A discretised node has `levels`, and a deterministic one has a `functable` in place of `probs`.
+Early files leave out the last probability of each row.
 """
 
 import re
@@ -25,8 +26,11 @@ from pgmgnn.io.formats.network import (
 from pgmgnn.io.formats.tokens import C_COMMENTS, STRING, Tokens, numbers, unquote, words
 from pgmgnn.io.text import fault, shown
 from pgmgnn.model.arrays import Floats
+from pgmgnn.model.checks import CPD_TOLERANCE
 
 _ENTRY = re.compile(rf'\s*+({STRING}?|[^,"]*+)\s*+,?', re.DOTALL)
+_INNERMOST = re.compile(r"\(([^()]*+)\)")
+_ROUNDING = 1e-14
 _USED = {
     *("kind", "discrete", "states", "statetitles", "numstates", "levels", "parents", "delays"),
     *("probs", "functable", "equation", "evidence", "likelihood"),
@@ -144,12 +148,50 @@ def _probabilities(network: Network, family: Family, listed: str) -> Floats:
 
     network.reserve(family)  # which a few inherited lines could repeat for every node
     listed = re.sub(r"#([0-9]{1,9})\b", certain, listed, count=family.num_rows)
-    table = flat_table(family, numbers(listed.replace("@imposs", "-0"), family.line))
-    rows = table.reshape(-1, width)
+    listed = listed.replace("@imposs", "-0")
+    values = numbers(listed, family.line)
+    if len(values) < family.num_rows * width:
+        values = _with_short_rows_completed(family, listed, values)
+    rows = flat_table(family, values).reshape(-1, width)
     if (impossible := np.signbit(rows).all(axis=1) & ~rows.any(axis=1)).any():
         network.remark(family.child.name, "rows marked @imposs are taken as uniform")
         rows[impossible] = 1 / width
     return rows
+
+
+def _with_short_rows_completed(family: Family, listed: str, values: list[float]) -> list[float]:
+    """Give each row that lacks its last probability the rest of 1.
+
+    A table that is short in any other way comes back as it is, to be refused.
+    """
+    width = family.shape[-1]
+    rows = [numbers(row, family.line) for row in _INNERMOST.findall(listed)]
+    if len(rows) != family.num_rows or sum(map(len, rows)) != len(values):
+        # No brackets mark the rows, so only the count can show that all of them are short.
+        if len(values) != family.num_rows * (width - 1) or _are_whole_rows(values, width):
+            return values
+        rows = np.reshape(values, (family.num_rows, width - 1)).tolist()
+    if any(len(row) not in (width - 1, width) for row in rows):
+        return values
+    for row in rows:
+        if len(row) < width:
+            is_impossible = bool(row) and np.signbit(row).all()
+            row.append(-0.0 if is_impossible else _rest_of_one(row))
+    return [value for row in rows for value in row]
+
+
+def _are_whole_rows(values: list[float], width: int) -> bool:
+    """Whether the numbers also read as fewer rows that each sum to 1, as in a damaged table."""
+    if len(values) % width:
+        return False
+    sums = np.reshape(values, (-1, width)).sum(axis=1)
+    return bool((np.abs(sums - 1) <= CPD_TOLERANCE).all())
+
+
+def _rest_of_one(row: list[float]) -> float:
+    """A row such as (0.7, 0.2, 0.1) leaves exactly nothing, whatever the rounding."""
+    rest = 1 - sum(row)
+    return rest if rest > _ROUNDING else 0.0
 
 
 def _value(node: _Node, states: tuple[str, ...], levels: Floats, result: str) -> int | None:

@@ -9,7 +9,7 @@ import numpy as np
 from pgmgnn.io.formats.network import MAX_EXPANDED_ENTRIES, check_expansion
 from pgmgnn.io.formats.numerals import Numerals, table_sizes, without_comments
 from pgmgnn.model.arrays import Floats, Ints, owners, ranges, starts
-from pgmgnn.model.building import assemble
+from pgmgnn.model.building import assemble, require_room
 from pgmgnn.model.checks import check_structure
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.named import Model
@@ -53,6 +53,7 @@ def parse_fg(text: str) -> Model:
         factor = int(over.argmax())
         check_expansion(unlisted[factor], numerals.line(heads[factor]), f"factor {factor}")
     entry_start = starts(needed.astype(np.int64))
+    require_room(cardinalities.sum(), entry_start[-1])
     indices_at = ranges(heads + 2 + 2 * arities, 2 * counts)[::2]
     return assemble(
         Domain(cardinalities, labels.tolist()),

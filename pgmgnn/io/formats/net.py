@@ -4,7 +4,7 @@ net { FIELD = ...; }
 node NAME { states = ("STATE" "STATE"); subtype = interval; state_values = (0 1 2); }
 potential ( CHILD | PARENT PARENT ) { data = (((0.1 0.9) ...)); }
 
-All of it may stand inside `class NAME { ... }`.
+All of it may stand inside `class NAME { ... }`, as it does in an `.oobn` file.
 """
 
 import re

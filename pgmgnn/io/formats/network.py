@@ -18,11 +18,13 @@ from pgmgnn.model.checks import CPD_TOLERANCE, MAX_ARITY, directed_cycle
 from pgmgnn.model.domain import Domain, suggest
 from pgmgnn.model.named import Model
 from pgmgnn.model.structured.folds import Fold
+from pgmgnn.runtime.memory import require_memory
 
 # Over all the tables that a file describes without listing them, since a few lines can ask for more
 # than any memory holds.
 MAX_EXPANDED_ENTRIES = 50_000_000
 MAX_NAMED_STATES = 5_000_000
+_BYTES_PER_EXPANDED_ENTRY = 24
 _MOST_WORDS_IN_A_NAME = 12
 
 
@@ -128,8 +130,11 @@ class Network:
 
     def reserve(self, family: Family, entries: int | None = None) -> None:
         """Call this before making a table that is larger than its description."""
-        self._expanded += entries or math.prod(family.shape)
-        check_expansion(self._expanded, family.line, f"the table of {family.child.name!r}")
+        entries = entries or math.prod(family.shape)
+        table = f"the table of {family.child.name!r}"
+        self._expanded += entries
+        check_expansion(self._expanded, family.line, table)
+        require_memory(_BYTES_PER_EXPANDED_ENTRY * entries, f"line {family.line}: {table}")
 
     def define(self, family: Family, probabilities: ArrayLike | Fold) -> None:
         table = (

@@ -10,9 +10,11 @@ import numpy as np
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.io.text import fault, shown
 from pgmgnn.model.arrays import Floats, Ints, products
+from pgmgnn.runtime.memory import require_memory
 
 # Words take many times the memory of their numbers, so only some are held at a time.
 _PIECE = re.compile(r".{1,1000000}\S*", re.DOTALL)
+_BYTES_PER_NUMBER = 24  # on the way from here to a model's tables
 
 
 def without_comments(text: str) -> str:
@@ -26,10 +28,12 @@ class Numerals:
     def __init__(self, text: str) -> None:
         self._text = text
         self._exact_logs: list[tuple[Ints, list[float]]] = []
-        pieces, first = [np.zeros(0)], 0
+        pieces = [np.zeros(0)]
+        first = 0
         for piece in _PIECE.finditer(text):
             pieces.append(self._convert(piece[0].split(), first))
             first += len(pieces[-1])
+            require_memory(_BYTES_PER_NUMBER * first, "reading the file")
         self.values = np.concatenate(pieces)
 
     def __len__(self) -> int:

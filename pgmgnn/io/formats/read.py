@@ -24,6 +24,7 @@ _TEXT_NETWORKS: dict[str, Callable[[str], Network]] = {
     ".bif": parse_bif,
     ".net": parse_net,
     ".hugin": parse_net,
+    ".oobn": parse_net,
     ".dsc": parse_dsc,
     ".dne": parse_dne,
     ".dnet": parse_dne,
@@ -31,7 +32,8 @@ _TEXT_NETWORKS: dict[str, Callable[[str], Network]] = {
 _XML_NETWORKS = {"bif": parse_xmlbif, "smile": parse_xdsl}  # by their outermost element
 _XML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 
-MODEL_SUFFIXES = (".uai", ".lg", ".fg", *_TEXT_NETWORKS, ".xmlbif", ".bifxml", ".xml", ".xdsl")
+UAI_SUFFIXES = (".uai", ".lg")
+MODEL_SUFFIXES = (*UAI_SUFFIXES, ".fg", *_TEXT_NETWORKS, ".xmlbif", ".bifxml", ".xml", ".xdsl")
 
 
 def read_model(path: PathLike) -> FactorModel:
@@ -39,9 +41,20 @@ def read_model(path: PathLike) -> FactorModel:
 
     The suffix tells the format, and `.gz`, `.xz` or `.bz2` may follow it. Variables and states keep
     their names and order, and a Bayesian network keeps its direction.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The model, which every engine takes.
+
+    Raises:
+        InvalidModelError: The file is faulty, or holds a node that is not a discrete chance node.
+            The message gives the line.
+        TooLargeError: The file or its tables are past a limit, or past the free memory.
     """
     suffix = format_suffix(path)
-    if suffix in (".uai", ".lg"):
+    if suffix in UAI_SUFFIXES:
         return read_uai(path)
     with naming(path), _no_cycle_collection():
         if suffix not in MODEL_SUFFIXES:

@@ -27,9 +27,17 @@ _AGRUM_SCOPE = re.compile(r"^\d+(?: \d+){3,64}   # ", re.MULTILINE)
 
 
 def read_uai(path: PathLike) -> FactorModel:
-    """Read a MARKOV or BAYES file. Tables are used as given, or as logs if it is named `.LG`.
+    """Read a UAI model file, of the kind MARKOV or BAYES. Its tables are used as given.
 
-    The name may end in `.gz`, `.xz` or `.bz2`.
+    Args:
+        path: The file. One named `.lg` holds logs. The name may end in `.gz`, `.xz` or `.bz2`.
+
+    Returns:
+        A model whose variables and states are named 0, 1, ...
+
+    Raises:
+        InvalidModelError: The file is faulty. The message gives the line.
+        TooLargeError: The file is past a limit, or past the free memory.
     """
     with naming(path):
         text = read_text(path)
@@ -59,7 +67,17 @@ def read_uai(path: PathLike) -> FactorModel:
 
 
 def read_evidence(path: PathLike) -> dict[int, int]:
-    """Read `{variable: state}`: a count and its pairs, after an optional sample count of 1."""
+    """Read a UAI evidence file: a count and its pairs, after an optional sample count of 1.
+
+    Args:
+        path: The file. An empty one means no evidence.
+
+    Returns:
+        The state of each observed variable, both by position.
+
+    Raises:
+        ValueError: The count is wrong, or a variable is observed in two states.
+    """
     with naming(path, ValueError):
         numbers = _whole_numbers(path, "a variable or state") or [0]
         if len(numbers) % 2 == 0:

@@ -9,6 +9,9 @@ from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.metrics import distances
 from pgmgnn.model.values import MAX_LOG_VALUE, constants, reals
+from pgmgnn.runtime.memory import require_memory
+
+_BYTES_PER_ENTRY = 25  # until the table is in its model
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,8 @@ class TruncatedLinear:
         cap = constants(self.cap, "cap")
         if cap.ndim or not cap >= 0:
             raise InvalidModelError(f"cap must be one number, 0 or more, not {self.cap!r}")
+        labels = " by ".join(f"{size:,}" for size in shape)
+        require_memory(_BYTES_PER_ENTRY * shape[0] * shape[1], f"a table of {labels} labels")
         return -distances(shape, float(cap))
 
     def weights(self, count: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pgmpy.readwrite import BIFWriter, NETWriter, XDSLWriter, XMLBIFWriter
 
-from pgmgnn import FactorModel, read_model
+from pgmgnn import FactorModel, InvalidModelError, read_model
 from tests.builders import bundled, bundled_path
 from tests.io.formats.samples import (
     BIF,
@@ -212,3 +212,39 @@ def test_genies_noisy_max_is_the_worst_of_independent_draws(saved):
         expected[rain, soil, min(draws)] += chance * JOINT[rain, soil].sum()
     model = read_model(saved(genie_node("noisymax", body), "m.xdsl"))
     assert joint(model, ["Rain", "Soil", "Y"]) == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def netica_child(saved, probs, states="a, b, c"):
+    text = f"""bnet n {{
+        node X {{ states = (no, yes); probs = (0.25); }};
+        node Y {{ states = ({states}); parents = (X); probs = {probs}; }};
+    }};"""
+    return read_model(saved(text, "m.dne"))
+
+
+@pytest.mark.parametrize(
+    "probs",
+    [
+        "((0.1, 0.2), (0.7, 0.3))",
+        "(0.1, 0.2, 0.7, 0.3)",
+        "((0.1, 0.2, 0.7), // the next is short\n (0.7, 0.3))",
+    ],
+)
+def test_neticas_rows_may_leave_out_their_last_probability(saved, probs):
+    expected = np.array([[0.1, 0.2, 0.7], [0.7, 0.3, 0]]) * [[0.25], [0.75]]
+    assert joint(netica_child(saved, probs), ["X", "Y"]) == pytest.approx(
+        expected, rel=1e-12, abs=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("probs", "states", "message"),
+    [
+        ("((0.3, 0.7))", "a, b", "has 2 entries, but needs 4"),  # A whole row is missing.
+        ("((0.1), (0.2, 0.3, 0.5))", "a, b, c", "has 4 entries, but needs 6"),
+        ("((0.6, 0.6), (0.2, 0.3))", "a, b, c", "sums to 1.2 for X=no"),
+    ],
+)
+def test_a_table_that_is_short_in_another_way_is_refused(saved, probs, states, message):
+    with pytest.raises(InvalidModelError, match=message):
+        netica_child(saved, probs, states)

@@ -54,6 +54,7 @@ def test_archives(saved, monkeypatch, archive, suffix, name):
         ("garden.xdsl", "genie.xml"),
         ("garden.net", "old.hugin"),
         ("garden.dne", "old.dnet"),
+        ("garden.net", "class.oobn"),
     ],
 )
 def test_other_suffixes(saved, sample, name):

@@ -187,3 +187,11 @@ def test_any_evidence_file_gives_evidence_or_a_clear_error(saved, content):
         )
         return
     assert "model.uai: " in message
+
+
+@pytest.mark.parametrize("name", ["x.bif", "x.NET.gz", "x.xml", "x.fg"])
+def test_another_formats_suffix_is_refused_and_its_file_kept(tmp_path, name):
+    (tmp_path / name).write_text("precious")
+    with pytest.raises(ValueError, match="suffix of another format"):
+        write_uai(FactorModel.from_factors([2], [], []), tmp_path / name)
+    assert (tmp_path / name).read_text() == "precious"
