@@ -16,6 +16,7 @@ from scipy.ndimage import gaussian_filter
 import pgmgnn
 from benchmarks.modes.large import LARGE
 from pgmgnn.methods.anytime import AnytimeSolver
+from pgmgnn.methods.method import Ability
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from pgmgnn.queries import methods
@@ -32,6 +33,9 @@ _PER_FAMILY, _FIT_SECONDS = 20, 300
 
 
 class _NoNetwork:
+    name = "off"
+    abilities = Ability.PROPOSALS
+
     def propose(self, *_: Any) -> list:
         return []
 

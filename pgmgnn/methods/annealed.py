@@ -1,15 +1,15 @@
-"""States from the general V-MPNN."""
+"""States from the shipped `general-map` network, which steers sixteen runs of max-product."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from pgmgnn.errors import TooLargeError
-from pgmgnn.methods.anytime import MAX_PRODUCT, affords_network
-from pgmgnn.methods.method import Ability, ModeEstimate
+from pgmgnn.methods.anytime import MAX_PRODUCT, affords_network, anytime_search, checked
+from pgmgnn.methods.method import Ability, Method, ModeEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.cells import first_states
 from pgmgnn.model.factors import Factors
@@ -21,41 +21,62 @@ from pgmgnn.propagation.wiring import factor_logits, wire
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.search.decoding import decode
+from pgmgnn.search.feasibility import repaired
 from pgmgnn.search.polish import LocalSearch, affordable_reduction
 
+_NETWORK_SHARE = 0.7  # of the time that is left
 _MOST_DECODINGS = 8
+# This is `LoopyBPInference` with its defaults.
+_PATIENT_MAX_PRODUCT = replace(MAX_PRODUCT, max_iterations=1000)
 
 
 @dataclass(frozen=True)
-class AnnealedSolver:
+class AnnealedSolver(Method):
     name = "vmpnn"
-    abilities = Ability.MODE
+    abilities = Ability.MODE | Ability.SEARCH | Ability.PROPOSALS
 
     network: AnnealedMaxProduct
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
-        """The runs' states merged, and then with max-product's, so that it is never worse."""
-        reduction, states = affordable_reduction(factors, budget), []
-        core, random = reduction.core, np.random.default_rng(budget.seed)
+        """Merge the runs' states, and then plain max-product's, so that it is never behind that."""
+        reduction = affordable_reduction(factors, budget)
+        core = reduction.core
         if not core.num_variables:
             values = reduction.expand_values(np.zeros(0, np.int64))
-            return ModeEstimate(values, core.constant, exact=True)
-        factors = factors.unshared()
-        if affords_network(core, budget.share(0.7)):
+            return checked(factors, values, core.constant, "exact")
+        states = []
+        if affords_network(core, budget.share(_NETWORK_SHARE)):
             with suppress(TooLargeError):
-                merged = _merged(core, self.propose(core, random, budget), budget)
-                states.append(reduction.expand_values(merged))
-        states.append(MAX_PRODUCT.mode(factors, budget).values)
-        return ModeEstimate(_merged(factors, states, budget))
+                proposals = self.propose(core, np.random.default_rng(budget.seed), budget)
+                states.append(reduction.expand_values(_merged(core, proposals, budget)))
+        method = self.name if states else MAX_PRODUCT.name
+        states.append(_max_product_state(factors, budget))
+        return ModeEstimate(_merged(factors.unshared(), states, budget), method=method)
+
+    def search(self, factors: Factors, budget: Budget) -> ModeEstimate:
+        return anytime_search(factors, budget, lambda: self)
 
     def propose(self, factors: Factors, random: np.random.Generator, budget: Budget) -> list[Ints]:
-        """Each run's state, the best first."""
-        network = self.network
+        """Return each run's state, the best first. They need not be possible."""
         require_memory(factors.footprint(per_entry=150, per_edge=5000), "the network")
-        with predicting(0):  # its tensors are too thin to share among threads
-            graph = annealing_input(factors).to(network.device)
-            runs = network(graph, network.jitter(random), random)
+        # Its tensors are too thin to share among threads.
+        with predicting(0):
+            graph = annealing_input(factors).to(self.network.device)
+            runs = self.network(graph, self.network.jitter(random), random)
         return list(_states(factors, runs, budget))
+
+
+def _max_product_state(factors: Factors, budget: Budget) -> Ints:
+    """Run plain max-product, for longer where it may still settle.
+
+    On a positive pairwise model it mostly settles early or never. Among gates and constraints, as
+    in a diagnosis network, rival explanations drift apart over hundreds of sweeps.
+    """
+    has_gates = factors.has_zero().any() or factors.arities.max() > 2
+    method = _PATIENT_MAX_PRODUCT if has_gates else MAX_PRODUCT
+    values = method.mode(factors.unshared(), budget.share(0.5)).values
+    possible = repaired(factors, values, budget.share(0.7))
+    return values if possible is None else possible
 
 
 def _merged(factors: Factors, states: list[Ints], budget: Budget) -> Ints:
@@ -63,9 +84,10 @@ def _merged(factors: Factors, states: list[Ints], budget: Budget) -> Ints:
 
 
 def _states(factors: Factors, runs: Runs, budget: Budget) -> Iterator[Ints]:
-    """Each variable takes its likeliest state. If that meets a zero, they choose in turn."""
+    """Give each variable its likeliest state. If that meets a zero, let them choose in turn."""
     wired = cache(lambda: wire(factors.scaled(typical_scale(factors)), maximise=True))
-    decodings, has_zero = 0, factors.has_zero().any()
+    has_zero = factors.has_zero().any()
+    decodings = 0
     for run in np.argsort(runs.energies().sum(axis=0), kind="stable"):
         logits = runs.logits[:, run].astype(float)
         values = first_states(factors, logits == 0)
@@ -73,5 +95,6 @@ def _states(factors: Factors, runs: Runs, budget: Budget) -> Iterator[Ints]:
             if decodings == _MOST_DECODINGS or (decodings and not budget.remaining()):
                 continue
             entry_logits = factor_logits(wired(), runs.messages[:, run].astype(float), logits)
-            values, decodings = decode(factors, logits, entry_logits, budget), decodings + 1
+            values = decode(factors, logits, entry_logits, budget.share(0.3))
+            decodings += 1
         yield values

@@ -1,121 +1,242 @@
-"""The most probable state: hold a best state and an upper bound, and stop when they meet."""
+"""The most probable state: hold a best state and an upper bound, and stop when they meet.
+
+`anytime_search` is the whole sequence, cheapest step first. `searched` is the way into it.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from typing import Protocol, cast
 
 import numpy as np
 
-from pgmgnn.elimination.reduction import is_reducible
+from pgmgnn.elimination.reduction import Reduction, is_reducible
 from pgmgnn.errors import TooLargeError
 from pgmgnn.methods.bp import BeliefPropagation
-from pgmgnn.methods.method import (
-    Ability,
-    ModeEstimate,
-    ModeSolver,
-    ProposingSolver,
-    SearchingSolver,
-)
+from pgmgnn.methods.method import Ability, Method, ModeEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget, now
+from pgmgnn.search.bounds import is_proved, peaks, precise_score, rounding_error, trivial_bound
 from pgmgnn.search.cut import best_by_cut
 from pgmgnn.search.dual import Dual
-from pgmgnn.search.expansion import ceiling, expanded, needs_only_expansion, suits_expansion
+from pgmgnn.search.expansion import expanded, needs_only_expansion, suits_expansion
 from pgmgnn.search.polish import LocalSearch, affordable_reduction, polish, rounds
-from pgmgnn.search.proving import FIRST_EFFORT, Prover, has_spare_core
+from pgmgnn.search.prover import FIRST_EFFORT, Prover, has_spare_core
 
-_FIRST_SHARE, _NETWORK_SHARE = 0.15, 0.5  # of the time that is left
-# On one core, for each entry and each edge.
-_NETWORK_SECONDS, _MAX_PRODUCT_SECONDS = (5e-7, 2.5e-5), (2.5e-7, 5e-6)
+# Shares of the time that is left.
+_CUT_SHARE = 0.7
+_FIRST_SHARE = 0.15  # for each of the steps that give the search its start
+_NETWORK_SHARE = 0.5
+_PROVING_SHARE = 0.5
+# Seconds on one core, for each entry and each edge.
+_NETWORK_SECONDS = 5e-7, 2.5e-5
+_MAX_PRODUCT_SECONDS = 2.5e-7, 5e-6
 
 MAX_PRODUCT = BeliefPropagation(max_iterations=200, damping=0.5, tolerance=1e-8)
 
 
+class ModeMethod(Protocol):
+    """A method with `Ability.MODE`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def abilities(self) -> Ability: ...
+
+    def mode(self, factors: Factors, budget: Budget) -> ModeEstimate: ...
+
+
+class _Searching(Protocol):
+    def search(self, factors: Factors, budget: Budget) -> ModeEstimate: ...
+
+
+class _Proposing(Protocol):
+    def propose(
+        self, factors: Factors, random: np.random.Generator, budget: Budget
+    ) -> list[Ints]: ...
+
+
+def searched(method: ModeMethod, factors: Factors, budget: Budget) -> ModeEstimate:
+    """Return the result of the method's own search if it has one, or else its state, polished."""
+    if hasattr(method, "search"):
+        return cast(_Searching, method).search(factors, budget)
+    estimate = method.mode(factors, budget)
+    if estimate.exact:
+        return estimate
+    values = polish(factors, estimate.values, budget)
+    name = f"{estimate.method or getattr(method, 'name', '')}+search"
+    if estimate.upper_bound is None:
+        return replace(estimate, values=values, method=name)
+    return replace(
+        checked(factors, values, estimate.upper_bound, name), converged=estimate.converged
+    )
+
+
+def mode_by_cut(factors: Factors, budget: Budget) -> ModeEstimate | None:
+    """Return the best state of a binary attractive model, or None if a cut does not prove one."""
+    values = best_by_cut(factors, budget.share(_CUT_SHARE))
+    if values is None:
+        return None
+    return ModeEstimate(values, precise_score(factors, values), exact=True, method="cut")
+
+
+def checked(factors: Factors, values: Ints, bound: float, method: str) -> ModeEstimate:
+    """Return an estimate that is exact only if the state's score in `factors` meets the bound.
+
+    The bound may come from a rewriting of that model, which rounded the peaks of its tables.
+    """
+    bound += rounding_error(peaks(factors))
+    score = precise_score(factors, values)
+    if is_proved(factors, values, bound):
+        return ModeEstimate(values, score, exact=True, method=method)
+    return ModeEstimate(values, bound if bound > score else trivial_bound(factors), method=method)
+
+
+def affords_network(factors: Factors, budget: Budget) -> bool:
+    return factors.footprint(*_NETWORK_SECONDS) < budget.remaining()
+
+
 @dataclass(frozen=True)
-class AnytimeSolver:
-    """The network is loaded only when a model needs it."""
+class AnytimeSolver(Method):
+    """The anytime search, with a network that is loaded only when a model needs it."""
 
     name = "vmpnn"
     abilities = Ability.MODE | Ability.SEARCH
 
-    network: Callable[[], ProposingSolver]
+    network: Callable[[], ModeMethod]
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
         return self.network().mode(factors, budget)
 
     def search(self, factors: Factors, budget: Budget) -> ModeEstimate:
-        if estimate := mode_by_cut(factors, budget):
-            return estimate
-        proposals = []
-        if suits_expansion(factors) and not is_reducible(factors):
-            values = expanded(factors, best_unaries(factors), budget)
-            if needs_only_expansion(factors, budget):
-                return ModeEstimate(values, ceiling(factors))
-            proposals.append(values)
-        reduction = affordable_reduction(factors, budget)
-        if not reduction.core.num_variables:
-            return _proved(factors, reduction.expand_values(np.zeros(0, np.int64)))
-        dual = Dual(reduction.core)
-        dual.descend(FIRST_EFFORT, budget.share(_FIRST_SHARE))
-        search = LocalSearch(reduction.core, dual.decoded(budget), budget)
-        for values in proposals:
-            search.offer(reduction.restrict_values(values))
+        return anytime_search(factors, budget, self.network)
 
-        def consult(solver: ModeSolver) -> None:
-            with suppress(TooLargeError):
-                search.take_in([reduction.restrict_values(solver.mode(factors, budget).values)])
 
-        with closing(Prover(dual, search)) as prover:
-            is_proved = any(prover.is_proved() for _ in self._steps(search, prover, consult))
-        values = reduction.expand_values(search.best)
-        return _proved(factors, values) if is_proved else ModeEstimate(values, prover.bound)
+def anytime_search(
+    factors: Factors, budget: Budget, network: Callable[[], ModeMethod]
+) -> ModeEstimate:
+    """Search a pruned model until its best state is proved, or the budget is spent.
 
-    def _steps(
-        self, search: LocalSearch, prover: Prover, consult: Callable[[ModeSolver], None]
-    ) -> Iterator[None]:
-        """Pauses wherever the bound may have been met. Cheap steps come first."""
-        budget = search.budget
-        proving, proposing = _Share(0.6, 0.1, budget), _Share(0.4, 0.12, budget)
+    Args:
+        factors: The model.
+        budget: Without a deadline, the state is no worse than the network's own.
+        network: It gives the method whose states are merged in. An easy model never calls it.
+    """
+    if estimate := mode_by_cut(factors, budget):
+        return estimate
+
+    by_expansion = None
+    if suits_expansion(factors) and not is_reducible(factors):
+        by_expansion = expanded(factors, best_unaries(factors), budget)
+        if needs_only_expansion(factors, budget):
+            return checked(factors, by_expansion, trivial_bound(factors), "search")
+
+    reduction = affordable_reduction(factors, budget)
+    if not reduction.core.num_variables:
+        values = reduction.expand_values(np.zeros(0, np.int64))
+        return checked(factors, values, reduction.core.constant, "exact")
+
+    dual = Dual(reduction.core)
+    dual.descend(FIRST_EFFORT, budget.share(_FIRST_SHARE))
+    search = LocalSearch(reduction.core, dual.decoded(budget.share(_FIRST_SHARE)), budget)
+    if by_expansion is not None:
+        search.offer(reduction.restrict_values(by_expansion))
+
+    proposer = _Proposer(factors, reduction, search, network)
+    with closing(Prover(dual, search)) as prover:
+        for _ in _steps(search, prover, proposer):
+            if prover.is_proved():
+                break
+    method = "search" if proposer.name is None else f"{proposer.name}+search"
+    return checked(factors, reduction.expand_values(search.best), prover.bound, method)
+
+
+def _steps(search: LocalSearch, prover: Prover, proposer: "_Proposer") -> Iterator[None]:
+    """Improve the state and the bound in turn, and pause wherever they may have met."""
+    budget = search.budget
+    proving = _Turns(budget, progressing=0.6, stalled=0.1)
+    proposing = _Turns(budget, progressing=0.4, stalled=0.12)
+    yield
+    proving.run(lambda: prover.step(budget.share(_FIRST_SHARE)))
+    yield
+    proposer.start()
+    search.make_possible()
+    if budget.is_timed and has_spare_core():
+        prover.start_ilp()
+    for index in rounds(budget):
+        if budget.is_timed and (index == 0 or proposing.is_due()):
+            proposing.run(proposer.step)
         yield
-        proving.run(lambda: prover.step(budget.share(_FIRST_SHARE)))
+        search.step()
         yield
+        if index == 0 or proving.is_due():
+            proving.run(lambda: prover.step(budget.share(_PROVING_SHARE)))
+            prover.start_ilp()
+            yield
+
+
+@dataclass
+class _Proposer:
+    """It merges other methods' states into the search, which works on the reduction's core."""
+
+    factors: Factors
+    reduction: Reduction
+    search: LocalSearch
+    network: Callable[[], ModeMethod]
+    name: str | None = None  # The network's, once it has run.
+
+    def start(self) -> None:
+        budget = self.search.budget
+        first_share = budget.share(_FIRST_SHARE)
         if not budget.is_timed:
-            consult(self.network())  # so the answer is no worse than without a search
-        elif search.factors.footprint(*_MAX_PRODUCT_SECONDS) < _FIRST_SHARE * budget.remaining():
-            consult(MAX_PRODUCT)
-        if budget.is_timed and has_spare_core():
-            prover.start_programme()
-        for index in rounds(budget):
-            if budget.is_timed and (index == 0 or proposing.is_due()):
-                proposing.run(lambda: self._propose(search))
-            search.make_possible()
-            yield
-            search.step()
-            yield
-            if index == 0 or proving.is_due():
-                proving.run(lambda: prover.step(budget.share(0.5)))
-                prover.start_programme()
-                yield
-        search.make_possible()
-        yield
-
-    def _propose(self, search: LocalSearch) -> bool:
-        """Says whether the best state gained."""
-        budget, before = search.budget.share(_NETWORK_SHARE), search.score
-        if affords_network(search.factors, budget):
+            self._consult_network(budget)
+        elif self.search.factors.footprint(*_MAX_PRODUCT_SECONDS) < first_share.remaining():
             with suppress(TooLargeError):
-                search.take_in(self.network().propose(search.factors, search.random, budget))
+                self._take_in(MAX_PRODUCT.mode(self.factors, first_share))
+
+    def step(self) -> bool:
+        """Ask the network for new states, and say whether the best state gained."""
+        search = self.search
+        budget = search.budget.share(_NETWORK_SHARE)
+        if not affords_network(search.factors, budget):
+            return False
+        before = search.score
+        network = self.network()
+        if Ability.PROPOSALS in network.abilities:
+            with suppress(TooLargeError):
+                proposing = cast(_Proposing, network)
+                search.take_in(proposing.propose(search.factors, search.random, budget))
+                self.name = network.name
+        elif self.name is None:
+            self._consult_network(budget)
         return search.score > before + 1e-9
 
+    def _consult_network(self, budget: Budget) -> None:
+        network = self.network()
+        with suppress(TooLargeError):
+            estimate = network.mode(self.factors, budget)
+            self._take_in(estimate)
+            self.name = estimate.method or network.name
 
-class _Share:
-    """A kind of step gets one share of the time while it makes progress, and less otherwise."""
+    def _take_in(self, estimate: ModeEstimate) -> None:
+        self.search.take_in([self.reduction.restrict_values(estimate.values)])
 
-    def __init__(self, progressing: float, stalled: float, budget: Budget) -> None:
-        self._shares, self._is_timed = {True: progressing, False: stalled}, budget.is_timed
-        self._began, self._spent, self._progresses = now(), 0.0, True
+
+class _Turns:
+    """A kind of step gets one share of the time while it makes progress, and less once stalled.
+
+    Without a deadline it runs only while it makes progress.
+    """
+
+    def __init__(self, budget: Budget, progressing: float, stalled: float) -> None:
+        self._shares = {True: progressing, False: stalled}
+        self._is_timed = budget.is_timed
+        self._began = now()
+        self._spent = 0.0
+        self._progresses = True
 
     def is_due(self) -> bool:
         if not self._is_timed:
@@ -126,26 +247,3 @@ class _Share:
         before = now()
         self._progresses = step()
         self._spent += now() - before
-
-
-def searched(solver: ModeSolver, factors: Factors, budget: Budget) -> ModeEstimate:
-    """The solver's own search if it has one; or else its decoding, polished."""
-    if isinstance(solver, SearchingSolver):
-        return solver.search(factors, budget)
-    estimate = solver.mode(factors, budget)
-    if estimate.exact:
-        return estimate
-    return replace(estimate, values=polish(factors, estimate.values, budget))
-
-
-def affords_network(factors: Factors, budget: Budget) -> bool:
-    return factors.footprint(*_NETWORK_SECONDS) < budget.remaining()
-
-
-def mode_by_cut(factors: Factors, budget: Budget) -> ModeEstimate | None:
-    values = best_by_cut(factors, budget.share(0.7))
-    return None if values is None else _proved(factors, values)
-
-
-def _proved(factors: Factors, values: Ints) -> ModeEstimate:
-    return ModeEstimate(values, factors.log_score(values), exact=True)

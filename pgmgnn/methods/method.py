@@ -34,6 +34,7 @@ class Ability(Flag):
     DRAWS = auto()  # draws(factors, count, budget)
     MODE = auto()  # mode(factors, budget)
     SEARCH = auto()  # search(factors, budget)
+    PROPOSALS = auto()  # propose(factors, random, budget)
     ACCURACY = auto()  # marginals_within(factors, wanted, max_error, budget)
     ERRORS = auto()  # Its marginals are exact, or say how wrong they may be.
     MORE_TIME = auto()  # Its marginals can use a deadline and a seed.

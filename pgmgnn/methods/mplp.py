@@ -1,25 +1,28 @@
-"""MPLP as a solver: descend the dual, and decode along the way."""
+"""MPLP as a method: descend the dual, and decode along the way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pgmgnn.elimination.reduction import merge_nested
+from pgmgnn.methods.anytime import checked
 from pgmgnn.methods.bp import check_stopping
-from pgmgnn.methods.method import Ability, ModeEstimate
+from pgmgnn.methods.method import Ability, Method, ModeEstimate
+from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
-from pgmgnn.propagation.mplp import descend, dual_bound
+from pgmgnn.propagation.mplp import descend, largest_messages, reparametrised
 from pgmgnn.propagation.schedule import Schedule, converge
-from pgmgnn.propagation.wiring import factor_logits, wire
+from pgmgnn.propagation.wiring import factor_logits, total_messages, wire
 from pgmgnn.runtime.budget import Budget
+from pgmgnn.search.bounds import is_proved, rounding_error, trivial_bound
 from pgmgnn.search.decoding import decode
 
-_DECODE_EVERY = 25
-_TIGHT = 1e-9
+_DECODE_EVERY = 25  # sweeps
+_DESCENT_SHARE = 0.6  # of the time that is left, since a decoding and a search follow
 
 
 @dataclass(frozen=True)
-class MPLP:
+class MPLP(Method):
     name = "mplp"
     abilities = Ability.MODE
 
@@ -30,32 +33,47 @@ class MPLP:
         check_stopping(self.max_iterations, self.tolerance)
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
-        """The best state decoded along the way. It is exact if its score meets the bound."""
+        """Return the best state decoded along the way. It is exact if its score meets the bound."""
         merged = merge_nested(factors.unshared())
-        factors = merged.core
-        wiring = wire(factors, maximise=True)
-        messages = np.zeros(wiring.slot_start[-1])
-        bound, best, best_score = np.inf, np.zeros(0, np.int64), -np.inf
-
-        def is_tight() -> bool:
-            return bound - best_score <= _TIGHT + 1e-13 * abs(bound)
-
-        def advance(first: int, last: int, measured: bool) -> float:
-            """The residual is how far the bound fell in each sweep since the last decoding."""
-            nonlocal bound, best, best_score
-            totals = descend(wiring, messages, last - first)
-            if last % _DECODE_EVERY and not measured:
-                return np.inf
-            before, bound = bound, dual_bound(wiring, messages, totals)
-            values = decode(factors, totals, factor_logits(wiring, messages, totals))
-            if (score := factors.log_score(values)) >= best_score:
-                best, best_score = values, score
-            sweeps = last % _DECODE_EVERY or _DECODE_EVERY
-            return 0.0 if is_tight() else max(before - bound, 0.0) / sweeps
-
+        descent = _Descent(merged.core, budget)
         schedule = Schedule(
             self.max_iterations, tolerance=self.tolerance, check_every=_DECODE_EVERY
         )
-        residual, _ = converge(advance, schedule, budget, factors.num_entries)
-        settled = is_tight() or residual < self.tolerance
-        return ModeEstimate(merged.expand_values(best), bound, exact=is_tight(), converged=settled)
+        residual, _ = converge(
+            descent.advance, schedule, budget.share(_DESCENT_SHARE), merged.core.num_entries
+        )
+        estimate = checked(factors, merged.expand_values(descent.best), descent.bound, self.name)
+        return replace(estimate, converged=estimate.exact or residual < self.tolerance)
+
+
+class _Descent:
+    """The messages, with the lowest bound and the best state that they have given."""
+
+    def __init__(self, factors: Factors, budget: Budget) -> None:
+        self._factors = factors
+        self._budget = budget
+        self._wiring = wire(factors, maximise=True)
+        self._messages = np.zeros(self._wiring.slot_start[-1])
+        self._latest_bound = np.inf
+        self.bound = trivial_bound(factors)
+        self.best = best_unaries(factors)
+
+    def advance(self, first: int, last: int, measured: bool) -> float:
+        """Run some sweeps. Return how far the bound fell in each since the last decoding."""
+        factors, wiring, messages = self._factors, self._wiring, self._messages
+        descend(wiring, messages, last - first)
+        if last % _DECODE_EVERY and not measured:
+            return np.inf
+        totals = total_messages(wiring, messages)
+        bound = trivial_bound(reparametrised(wiring, messages, totals))
+        fall = max(self._latest_bound - bound, 0.0)
+        self._latest_bound = bound
+        self.bound = min(self.bound, bound + rounding_error(largest_messages(wiring, messages)))
+
+        logits = factor_logits(wiring, messages, totals)
+        values = decode(factors, totals, logits, self._budget.share(0.3))
+        if factors.log_score(values) >= factors.log_score(self.best):
+            self.best = values
+        if is_proved(factors, self.best, self.bound):
+            return 0.0
+        return fall / (last % _DECODE_EVERY or _DECODE_EVERY)

@@ -24,11 +24,9 @@ def reparametrised(wiring: Wiring, messages: Floats, totals: Floats) -> Factors:
     return factors._replace(unary=totals, log_table=left)
 
 
-def dual_bound(wiring: Wiring, messages: Floats, totals: Floats) -> float:
-    factors = reparametrised(wiring, messages, totals)
-    of_factors = factors.table_maxima().sum()
-    of_variables = np.maximum.reduceat(totals, factors.state_start[:-1]).sum()
-    return float(factors.constant + of_factors + of_variables)
+def largest_messages(wiring: Wiring, messages: Floats) -> Floats:
+    """Return the size of each edge's largest loan, which sets how much the loans were rounded."""
+    return np.maximum.reduceat(np.abs(messages), wiring.slot_start[:-1])
 
 
 @kernel

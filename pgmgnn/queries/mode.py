@@ -9,6 +9,7 @@ import numpy as np
 from pgmgnn.methods.anytime import searched
 from pgmgnn.methods.auto import eliminates
 from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.masks import around_masks
 from pgmgnn.methods.method import ModeEstimate, ModeSolver, each_possible
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
@@ -32,7 +33,8 @@ def mode(
     values, estimates = np.zeros(factors.num_variables, np.int64), []
     model.settle(values)
     for part, share in shares(together + by_size(apart), budget):
-        estimate = _solve(for_easy if part in together else solver, part.factors, share, polished)
+        solve = partial(_solve, for_easy if part in together else solver, polished=polished)
+        estimate = around_masks(solve, part.factors, share)
         part.place(estimate.values, values)
         estimates.append(estimate)
     return ModeEstimate(

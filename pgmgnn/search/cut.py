@@ -1,69 +1,135 @@
 """The best state of a binary attractive model, as a minimum cut (Greig, Porteous and Seheult)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.compiled import kernel
+from pgmgnn.search.bounds import ROUNDING, is_proved, precise_score
 from pgmgnn.search.flow import Arcs, arcs_between, sink_side
 
-_ROUNDING = 1e-14  # a coupling this small against its table's entries is none
+# A coupling this small against its table's entries is noise, and its sign means nothing.
+_NEGLIGIBLE = 1e-14
+
+
+class _Network(NamedTuple):
+    """The flow network. A variable on the sink's side takes its second state, after any swap."""
+
+    capacities: Floats  # (arcs,) what it costs to have the tail at 0 and the head at 1
+    supplies: Floats  # (variables,) what it costs to have the variable at 1
+    sizes: Floats  # (variables,) the total size of the terms in each supply
 
 
 def best_by_cut(factors: Factors, budget: Budget) -> Ints | None:
-    """None if the deadline comes first, or the model is of another kind.
+    """Find the best state of a pruned model that is binary, pairwise and attractive.
 
-    It must be pruned, binary and pairwise, and attractive once some variables' states are swapped.
+    The model may also be attractive only once some variables' states are swapped.
+
+    Returns:
+        The state, which is proved. None if the model is of another kind, if the deadline comes
+        first, or if rounding could have changed the cut.
     """
     if factors.num_entries != 4 * factors.num_factors or factors.cardinalities.max() > 2:
         return None
-    factors, has_zero = factors.unshared(), factors.has_zero().any()
-    soft = factors.softened(1 + factors.spreads().sum()) if has_zero else factors
-    pulls, couplings = _pulls_and_couplings(soft)
-    arcs, is_swapped = arcs_between(len(pulls), factors.edge_variable), np.zeros(len(pulls), bool)
+    factors = factors.unshared()
+    size = factors.num_variables
+    arcs = arcs_between(size, factors.edge_variable)
+    couplings = np.empty(factors.num_factors)
+    neglected = _fill_couplings(factors.log_table, couplings)
+    is_swapped = np.zeros(size, bool)
     if not _swap_to_attract(arcs, couplings, is_swapped):
         return None
-    ones = sink_side(arcs, np.abs(couplings).repeat(2), np.where(is_swapped, pulls, -pulls), budget)
+
+    network = _Network(np.empty(len(arcs.tail)), np.empty(size), np.empty(size))
+    _fill_network(factors, is_swapped, network)
+    ones = sink_side(arcs, network.capacities, network.supplies, budget)
     if ones is None:
         return None
     values = (ones ^ is_swapped).astype(np.int64)
-    return None if has_zero and factors.log_score(values) == -np.inf else values
+
+    # The supply that the flow left unused is what a change of side would cost that variable.
+    # Rounding matters only where it could outweigh that.
+    doubt = np.maximum(ROUNDING * network.sizes - np.abs(network.supplies), 0).sum()
+    bound = precise_score(factors, values) + doubt + neglected
+    return values if is_proved(factors, values, bound) else None
 
 
 @kernel
-def _pulls_and_couplings(factors: Factors) -> tuple[Floats, Floats]:
-    """The score is a constant, plus the pull of each 1, less the coupling of each unequal pair."""
-    pulls, table = factors.unary[1::2] - factors.unary[::2], factors.log_table
-    couplings = np.empty(len(table) // 4)
+def _fill_couplings(tables: Floats, couplings: Floats) -> float:
+    """Find how much each table favours equal states. Return the total of those taken as noise."""
+    neglected = 0.0
     for factor in range(len(couplings)):
-        a, b = table[4 * factor], table[4 * factor + 1]
-        c, d = table[4 * factor + 2], table[4 * factor + 3]
-        pulls[factors.edge_variable[2 * factor]] += (c - a + d - b) / 2
-        pulls[factors.edge_variable[2 * factor + 1]] += (b - a + d - c) / 2
-        coupling = (a - b + d - c) / 2
-        is_real = abs(coupling) > _ROUNDING * max(abs(a), abs(b), abs(c), abs(d))
-        couplings[factor] = coupling if is_real else 0.0
-    return pulls, couplings
+        table = tables[4 * factor : 4 * factor + 4]
+        coupling = (table[0] - table[1]) + (table[3] - table[2])
+        largest = max(abs(table[0]), abs(table[1]), abs(table[2]), abs(table[3]))
+        if abs(coupling) < _NEGLIGIBLE * largest:
+            neglected += abs(coupling)
+            coupling = 0.0
+        couplings[factor] = coupling
+    return neglected
 
 
 @kernel
 def _swap_to_attract(arcs: Arcs, couplings: Floats, is_swapped: Flags) -> bool:
-    """Swap one end of each repulsive pair, and say whether that can be done."""
-    reached, stack = np.zeros_like(is_swapped), np.empty(len(is_swapped), np.int64)
+    """Swap the states at one end of each repulsive pair, and say whether that can be done."""
+    reached = np.zeros_like(is_swapped)
+    stack = np.empty(len(is_swapped), np.int64)
     for root in range(len(reached)):
-        stack[0], height, reached[root] = root, int(not reached[root]), True
+        if reached[root]:
+            continue
+        reached[root] = True
+        stack[0] = root
+        height = 1
         while height:
             height -= 1
             node = stack[height]
             for index in range(arcs.start[node], arcs.start[node + 1]):
                 arc = arcs.leaving[index]
                 coupling = couplings[arc >> 1]
-                if coupling != 0:
-                    other, wanted = arcs.tail[arc ^ 1], is_swapped[node] ^ (coupling < 0)
-                    if not reached[other]:
-                        reached[other], is_swapped[other], stack[height] = True, wanted, other
-                        height += 1
-                    elif is_swapped[other] != wanted:
-                        return False
+                if coupling == 0:
+                    continue
+                other = arcs.tail[arc ^ 1]
+                wanted = is_swapped[node] ^ (coupling < 0)
+                if not reached[other]:
+                    reached[other] = True
+                    is_swapped[other] = wanted
+                    stack[height] = other
+                    height += 1
+                elif is_swapped[other] != wanted:
+                    return False
     return True
+
+
+@kernel
+def _fill_network(factors: Factors, is_swapped: Flags, network: _Network) -> None:
+    """Split each table into a gain for each variable at 1, and a cost for each way to differ.
+
+    The gains are as even as costs of 0 or more allow. So a zero or a huge penalty goes whole into
+    one capacity, where it cannot swamp a supply.
+    """
+    capacities, supplies, sizes = network
+    for variable in range(len(supplies)):
+        low = 2 * variable + is_swapped[variable]
+        supplies[variable] = factors.unary[low] - factors.unary[low ^ 1]
+        sizes[variable] = abs(supplies[variable])
+    for factor in range(len(capacities) // 2):
+        first = factors.edge_variable[2 * factor]
+        second = factors.edge_variable[2 * factor + 1]
+        corner = 4 * factor + 2 * is_swapped[first] + is_swapped[second]
+        neither = factors.log_table[corner]
+        only_second = factors.log_table[corner ^ 1]
+        only_first = factors.log_table[corner ^ 2]
+        both = factors.log_table[corner ^ 3]
+
+        even = (both - neither) / 2
+        first_gain = max(min(even, both - only_second), only_first - neither)
+        second_gain = max(min(even, both - only_first), only_second - neither)
+        capacities[2 * factor] = second_gain - (only_second - neither)
+        capacities[2 * factor + 1] = first_gain - (only_first - neither)
+        supplies[first] -= first_gain
+        supplies[second] -= second_gain
+        sizes[first] += abs(first_gain)
+        sizes[second] += abs(second_gain)

@@ -10,19 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmgnn.model.arrays import Flags, Floats, Ints
-from pgmgnn.model.cells import unary_peaks
 from pgmgnn.model.entries import entries_of, scale_of
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.metrics import favours_agreement
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.compiled import kernel
+from pgmgnn.search.bounds import trivial_bound
 from pgmgnn.search.flow import Arcs, arcs_between, sink_side
 
 # With more entries than these, other moves cost far more than they add: where tables favour
 # agreement, and elsewhere.
-_LARGE, _HUGE = 2**20, 2**24
+_LARGE = 2**20
+_HUGE = 2**24
 _MOST_CYCLES = 20
-_LEAST_GAIN = 1e-4  # of a cycle through the labels, as a share of the gap to `ceiling`
+_LEAST_GAIN = 1e-4  # of a cycle through the labels, as a share of the gap to the trivial bound
 
 
 class _Pairs(NamedTuple):
@@ -44,25 +45,29 @@ def needs_only_expansion(factors: Factors, budget: Budget) -> bool:
     return factors.num_entries > (_HUGE if budget.is_timed and budget.remaining() else _LARGE)
 
 
-def ceiling(factors: Factors) -> float:
-    """The plainest bound on the best score."""
-    return float(factors.constant + unary_peaks(factors).sum() + factors.table_maxima().sum())
-
-
 def expanded(factors: Factors, start: Ints, budget: Budget) -> Ints:
-    """A state that scores no lower, of a pairwise model with no zeros."""
-    values, labels = start.copy(), int(factors.cardinalities.max())
-    arcs, gains = arcs_between(len(values), factors.edge_variable), np.full(labels, np.inf)
-    gap, pairs = ceiling(factors) - factors.log_score(values), _pairs(factors)
-    supplies, capacities = np.empty(len(values)), np.empty(len(factors.edge_variable))
+    """Return a state that scores no lower, of a pairwise model with no zeros."""
+    values = start.copy()
+    labels = int(factors.cardinalities.max())
+    arcs = arcs_between(len(values), factors.edge_variable)
+    pairs = _pairs(factors)
+    supplies = np.empty(len(values))
+    capacities = np.empty(len(factors.edge_variable))
+    bound = trivial_bound(factors)
+    gap = bound - factors.log_score(values)
+    gains = np.full(labels, np.inf)
     for label in itertools.islice(itertools.cycle(range(labels)), _MOST_CYCLES * labels):
         if gains.sum() <= _LEAST_GAIN * gap or not budget.remaining():
             break
         _lay_out(factors, pairs, arcs, values, label, supplies, capacities)
-        if (moves := sink_side(arcs, capacities, supplies, budget)) is not None:
+        moves = sink_side(arcs, capacities, supplies, budget)
+        if moves is not None:
             gains[label] = _move(factors, pairs, values, label, moves)
             gap -= gains[label]
-    return values
+            # After a gain as large as all that is left, the subtraction has lost its digits.
+            if gains[label] > gap:
+                gap = bound - factors.log_score(values)
+    return values if factors.log_score(values) >= factors.log_score(start) else start
 
 
 @kernel
@@ -71,10 +76,8 @@ def _pairs(factors: Factors) -> _Pairs:
     pairs = _Pairs(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count))
     for factor in range(count):
         second = factors.edge_variable[2 * factor + 1]
-        pairs.first[factor], pairs.scale[factor] = (
-            entries_of(factors, factor).start,
-            scale_of(factors, factor),
-        )
+        pairs.first[factor] = entries_of(factors, factor).start
+        pairs.scale[factor] = scale_of(factors, factor)
         pairs.stride[factor] = factors.state_start[second + 1] - factors.state_start[second]
     return pairs
 
@@ -90,22 +93,26 @@ def _lay_out(
     capacities: Floats,
 ) -> None:
     """The sink's side moves. A variable that lacks the label is offered the value that it has."""
-    at, bounds, table, ends = np.uint64, factors.state_start, factors.log_table, arcs.tail
+    # An unsigned index spares numba a test for a negative one.
+    at = np.uint64
+    bounds = factors.state_start
+    table = factors.log_table
     offered = np.empty_like(values)
     for variable in range(len(values)):
         first = bounds[variable]
         offered[variable] = label if first + label < bounds[variable + 1] else values[variable]
-        own, new = at(first + values[variable]), at(first + offered[variable])
-        supplies[variable] = factors.unary[own] - factors.unary[new]
+        own = factors.unary[at(first + values[variable])]
+        supplies[variable] = own - factors.unary[at(first + offered[variable])]
     for factor in range(len(pairs.first)):
-        a, b = at(ends[2 * factor]), at(ends[2 * factor + 1])
-        first, stride, scale = pairs.first[factor], pairs.stride[factor], pairs.scale[factor]
-        stays, moves = first + values[a] * stride, first + offered[a] * stride
-        neither, only_b = (
-            scale * table[at(stays + values[b])],
-            scale * table[at(stays + offered[b])],
-        )
-        only_a, both = scale * table[at(moves + values[b])], scale * table[at(moves + offered[b])]
+        a = at(arcs.tail[2 * factor])
+        b = at(arcs.tail[2 * factor + 1])
+        scale = pairs.scale[factor]
+        stays = pairs.first[factor] + values[a] * pairs.stride[factor]
+        moves = pairs.first[factor] + offered[a] * pairs.stride[factor]
+        neither = scale * table[at(stays + values[b])]
+        only_b = scale * table[at(stays + offered[b])]
+        only_a = scale * table[at(moves + values[b])]
+        both = scale * table[at(moves + offered[b])]
         supplies[a] -= (only_a - neither + both - only_b) / 2
         supplies[b] -= (only_b - neither + both - only_a) / 2
         coupling = max((neither + both - only_a - only_b) / 2, 0.0)
@@ -114,17 +121,23 @@ def _lay_out(
 
 @kernel
 def _move(factors: Factors, pairs: _Pairs, values: Ints, label: int, moves: Flags) -> float:
-    """Returns the gain. A move that rounding would turn into a loss is not made."""
-    bounds, after, gain, is_new = factors.state_start, values.copy(), 0.0, False
+    """Make the move and return its gain, unless rounding has turned it into a loss."""
+    bounds = factors.state_start
+    after = values.copy()
+    gain = 0.0
+    is_new = False
     for variable in range(len(values)):
         if moves[variable] and bounds[variable] + label < bounds[variable + 1]:
-            after[variable], is_new = label, is_new or values[variable] != label
+            after[variable] = label
+            is_new |= values[variable] != label
             gain += factors.unary[bounds[variable] + label]
             gain -= factors.unary[bounds[variable] + values[variable]]
     for factor in range(len(pairs.first) if is_new else 0):
-        a, b = factors.edge_variable[2 * factor], factors.edge_variable[2 * factor + 1]
+        a = factors.edge_variable[2 * factor]
+        b = factors.edge_variable[2 * factor + 1]
         if moves[np.uint64(a)] or moves[np.uint64(b)]:
-            table, stride = factors.log_table[pairs.first[factor] :], pairs.stride[factor]
+            table = factors.log_table[pairs.first[factor] :]
+            stride = pairs.stride[factor]
             change = table[after[a] * stride + after[b]] - table[values[a] * stride + values[b]]
             gain += pairs.scale[factor] * change
     if gain <= 0:

@@ -13,7 +13,13 @@ from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.threads import SLICE_WORK, stop_if_cancelled
 
 _SOURCE, _SINK, _FREE = range(3)
-_TERMINAL, _ORPHAN = -1, -2  # in place of an arc to a parent
+# These stand in place of an arc to a parent.
+_TERMINAL, _ORPHAN = -1, -2
+# Places in `_Trees.counts`: the nodes taken from the queue and put on it, and the augmentations.
+_TAKEN, _PUT, _AUGMENTATIONS = range(3)
+# Nearly every path may pass through a node with more arcs than this. If each visit read all of its
+# arcs the flow would take quadratic time, so a hub's searches go on from where they last stopped.
+_HUB = 32
 
 
 class Arcs(NamedTuple):
@@ -31,30 +37,40 @@ class _Trees(NamedTuple):
     checked: Ints  # the last augmentation after which the node was seen to reach its terminal
     queue: Ints  # a ring of the active nodes
     is_active: Flags
-    counts: Ints  # nodes taken from the queue and put on it, and augmentations
+    counts: Ints
+    grown_to: Ints  # for a hub, the place in `leaving` where it last met the other tree
+    adopted_at: Ints  # and where it last found a parent
 
 
 def arcs_between(size: int, pairs: Ints) -> Arcs:
-    """Both ways between the nodes `pairs[2 * i]` and `pairs[2 * i + 1]`."""
+    """Return the arcs both ways between the nodes `pairs[2 * i]` and `pairs[2 * i + 1]`."""
     start = starts(np.bincount(pairs, minlength=size))
     return Arcs(pairs, start, _sorted_by_tail(pairs, start.copy()))
 
 
 def sink_side(arcs: Arcs, capacities: Floats, supplies: Floats, budget: Budget) -> Flags | None:
-    """The nodes on the sink's side of a minimum cut, or None at the deadline.
+    """Return the nodes on the sink's side of a minimum cut, or None at the deadline.
 
-    A node's supply is its capacity from the source, less that to the sink. Both arrays are used up.
+    A node's supply is its capacity from the source, less that to the sink. Supplies are finite, and
+    capacities need not be. Both arrays are left with what the flow did not use.
     """
     size = len(supplies)
-    side = np.where(supplies == 0, _FREE, supplies < 0)
-    parent, depth = np.full(size, _TERMINAL), np.ones(size, np.int64)
-    queue = np.arange(size), np.ones(size, bool), np.array([0, size, 0])
-    trees = _Trees(side, parent, depth, np.zeros(size, np.int64), *queue)
+    trees = _Trees(
+        side=np.where(supplies == 0, _FREE, supplies < 0),
+        parent=np.full(size, _TERMINAL),
+        depth=np.ones(size, np.int64),
+        checked=np.zeros(size, np.int64),
+        queue=np.arange(size),
+        is_active=np.ones(size, bool),
+        counts=np.array([0, size, 0]),
+        grown_to=arcs.start[:-1].copy(),
+        adopted_at=arcs.start[:-1].copy(),
+    )
     while not _push_flow(arcs, capacities, supplies, trees):
         stop_if_cancelled()
         if not budget.remaining():
             return None
-    return side == _SINK
+    return trees.side == _SINK
 
 
 @kernel
@@ -73,39 +89,59 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
     Flow runs down the source's tree and up the sink's, so it crosses an arc `a` that points away
     from a tree's root as `a ^ side`.
     """
-    (tail, start, leaving), size = arcs, len(supplies)
-    side, parent, depth, checked, queue, is_active, counts = trees
+    tail, start, leaving = arcs
+    side, parent, depth, checked, queue, is_active, counts, grown_to, adopted_at = trees
+    size = len(supplies)
     orphans = np.empty(size, np.int64)
 
     def activate(node: int) -> None:
         if not is_active[node]:
-            is_active[node], queue[counts[1] % size] = True, node
-            counts[1] += 1
+            is_active[node] = True
+            queue[counts[_PUT] % size] = node
+            counts[_PUT] += 1
+
+    def add_orphan(node: int, count: int) -> int:
+        parent[node] = _ORPHAN
+        orphans[count] = node
+        return count + 1
 
     def grow(node: int) -> int:
-        """Claim its free neighbours. Returns an arc from the source's tree to the sink's, or -1."""
-        for index in range(start[node], start[node + 1]):
+        """Claim its free neighbours. Return an arc from the source's tree to the sink's, or -1."""
+        own = side[node]
+        if own == _FREE:
+            return -1
+        end = start[node + 1]
+        degree = end - start[node]
+        first = grown_to[node] if degree > _HUB else start[node]
+        for place in range(first, first + degree):
+            index = place if place < end else place - degree
             arc = leaving[index]
-            if side[node] != _FREE and room[arc ^ side[node]] > 0:
+            if room[arc ^ own] > 0:
                 other = tail[arc ^ 1]
                 if side[other] == _FREE:
-                    side[other], parent[other] = side[node], arc ^ 1
-                    depth[other], checked[other] = depth[node] + 1, checked[node]
+                    side[other] = own
+                    parent[other] = arc ^ 1
+                    depth[other] = depth[node] + 1
+                    checked[other] = checked[node]
                     activate(other)
-                elif side[other] != side[node]:
-                    return arc ^ side[node]
+                elif side[other] != own:
+                    if degree > _HUB:
+                        grown_to[node] = index
+                    return arc ^ own
         return -1
 
     def augment(bridge: int) -> tuple[int, int]:
-        """Fill the path through this arc. Returns the numbers of orphans and of steps."""
-        flow, count, steps = room[bridge], 0, 0
+        """Fill the path through this arc. Return the numbers of orphans and of steps."""
+        flow = room[bridge]
         for own in range(2):
             node = tail[bridge ^ own]
             while parent[node] != _TERMINAL:
-                flow, node = min(flow, room[parent[node] ^ 1 ^ own]), tail[parent[node] ^ 1]
+                flow = min(flow, room[parent[node] ^ 1 ^ own])
+                node = tail[parent[node] ^ 1]
             flow = min(flow, abs(supplies[node]))
         room[bridge] -= flow
         room[bridge ^ 1] += flow
+        count = steps = 0
         for own in range(2):
             node = tail[bridge ^ own]
             while parent[node] != _TERMINAL:
@@ -113,37 +149,59 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
                 room[arc ^ 1 ^ own] -= flow
                 room[arc ^ own] += flow
                 if room[arc ^ 1 ^ own] == 0:
-                    parent[node], orphans[count], count = _ORPHAN, node, count + 1
-                node, steps = tail[arc ^ 1], steps + 1
+                    count = add_orphan(node, count)
+                node = tail[arc ^ 1]
+                steps += 1
             supplies[node] += flow if own == _SINK else -flow
             if supplies[node] == 0:
-                parent[node], orphans[count], count = _ORPHAN, node, count + 1
+                count = add_orphan(node, count)
         return count, steps
 
     def depth_now(first: int) -> int:
-        """How far the node lies from its terminal, or `size + 1` if it is cut off."""
-        node, steps = first, 0
-        while checked[node] != counts[2] and parent[node] >= 0:
-            node, steps = tail[parent[node] ^ 1], steps + 1
+        """Return how far the node lies from its terminal, or `size + 1` if it is cut off."""
+        node = first
+        steps = 0
+        while checked[node] != counts[_AUGMENTATIONS] and parent[node] >= 0:
+            node = tail[parent[node] ^ 1]
+            steps += 1
         if parent[node] == _ORPHAN:
             return size + 1
-        total, node = steps + (1 if parent[node] == _TERMINAL else depth[node]), first
+        total = steps + (1 if parent[node] == _TERMINAL else depth[node])
+        node = first
         for step in range(steps):
-            checked[node], depth[node] = counts[2], total - step
+            checked[node] = counts[_AUGMENTATIONS]
+            depth[node] = total - step
             node = tail[parent[node] ^ 1]
         return total
 
-    def adopt(node: int, count: int) -> int:
-        """Find an orphan a parent, or free it and orphan its children. Returns the new count."""
-        own, nearest, chosen = side[node], size + 1, _ORPHAN
-        for index in range(start[node], start[node + 1]):
+    def adopt(node: int) -> bool:
+        """Give an orphan the parent nearest its terminal, or a hub the first that it finds."""
+        own = side[node]
+        end = start[node + 1]
+        degree = end - start[node]
+        first = adopted_at[node] if degree > _HUB else start[node]
+        nearest = size + 1
+        chosen = _ORPHAN
+        for place in range(first, first + degree):
+            index = place if place < end else place - degree
             arc = leaving[index]
             if side[tail[arc ^ 1]] == own and room[arc ^ 1 ^ own] > 0:
                 distance = depth_now(tail[arc ^ 1])
-                nearest, chosen = (distance, arc) if distance < nearest else (nearest, chosen)
+                if distance < nearest:
+                    nearest = distance
+                    chosen = arc
+                    if degree > _HUB:
+                        adopted_at[node] = index
+                        break
         if chosen != _ORPHAN:
-            parent[node], depth[node], checked[node] = chosen, nearest + 1, counts[2]
-            return count
+            parent[node] = chosen
+            depth[node] = nearest + 1
+            checked[node] = counts[_AUGMENTATIONS]
+        return chosen != _ORPHAN
+
+    def release(node: int, count: int) -> int:
+        """Free an orphan, and orphan its children. Return the new number of orphans."""
+        own = side[node]
         side[node] = _FREE
         for index in range(start[node], start[node + 1]):
             arc = leaving[index]
@@ -152,21 +210,26 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
                 if room[arc ^ 1 ^ own] > 0:
                     activate(other)
                 if parent[other] == arc ^ 1:
-                    parent[other], orphans[count], count = _ORPHAN, other, count + 1
+                    count = add_orphan(other, count)
         return count
 
     work = 0
-    while counts[0] < counts[1] and work < SLICE_WORK:
-        front = queue[counts[0] % size]
+    while counts[_TAKEN] < counts[_PUT] and work < SLICE_WORK:
+        front = queue[counts[_TAKEN] % size]
         bridge = grow(front)
-        work += start[front + 1] - start[front]
         if bridge < 0:
             is_active[front] = False
-            counts[0] += 1
-        else:
-            counts[2] += 1
-            waiting, length = augment(bridge)
-            while waiting:
-                waiting, work = adopt(orphans[waiting - 1], waiting - 1), work + 16
-            work += length
-    return counts[0] == counts[1]
+            counts[_TAKEN] += 1
+            work += start[front + 1] - start[front]
+            continue
+        counts[_AUGMENTATIONS] += 1
+        waiting, length = augment(bridge)
+        work += length + 4
+        while waiting:
+            waiting -= 1
+            orphan = orphans[waiting]
+            work += 16
+            if not adopt(orphan):
+                waiting = release(orphan, waiting)
+                work += start[orphan + 1] - start[orphan]
+    return counts[_TAKEN] == counts[_PUT]

@@ -21,8 +21,11 @@ _DEFAULT_ROUNDS = 4
 _PATIENCE = 3  # rounds with no gain
 # A round's effort counts the slots that annealing visits, and the entries that a move may fill, so
 # it takes about as long on any model. It grows from round to round.
-_FIRST_EFFORT, _GROWTH, _MOST_EFFORT = 2e6, 1.04, 6e7
-_FEWEST_SWEEPS, _MOST_SWEEPS_PER_EFFORT = 24, 1.5e-4
+_FIRST_EFFORT = 2e6
+_GROWTH = 1.04
+_MOST_EFFORT = 6e7
+_FEWEST_SWEEPS = 24
+_MOST_SWEEPS_PER_EFFORT = 1.5e-4
 _LABELS_PER_ROUND = 4
 _NEARLY_HARD = 20  # moves that cost this many cheap ones would swamp the mean cost
 # For each second that is left. Reducing so many takes about a quarter of it.
@@ -30,7 +33,7 @@ _EDGES_PER_SECOND = 1e5
 
 
 def polish(factors: Factors, values: Ints, budget: Budget = FIXED_WORK) -> Ints:
-    """A state that scores no lower than `values`."""
+    """Return a state of a pruned model that scores no lower than `values`."""
     if not budget.remaining():
         return values
     if suits_expansion(factors):
@@ -41,6 +44,7 @@ def polish(factors: Factors, values: Ints, budget: Budget = FIXED_WORK) -> Ints:
     best = reduction.restrict_values(values)
     if reduction.core.num_variables:
         search = LocalSearch(reduction.core, best, budget)
+        search.make_possible()
         for _ in rounds(budget):
             search.step()
         best = search.best
@@ -75,21 +79,26 @@ class LocalSearch:
     """What it finds is fused into `best`. When it goes stale, it starts again elsewhere."""
 
     def __init__(self, factors: Factors, start: Ints, budget: Budget) -> None:
-        spreads = factors.spreads()
-        self.factors, self.budget = factors, budget
+        self.factors = factors
+        self.budget = budget
+        self.random = np.random.default_rng(budget.seed)
+        self.best = start
+        self._scored = start, factors.log_score(start)
         # To the exact moves, one zero outweighs all else. Annealing must be able to pass through.
         self._strict = self._lenient = factors
         if factors.has_zero().any():
-            self._strict = factors.softened(1 + spreads.sum())
+            spreads = factors.spreads()
+            self._strict = factors.softened(1 + 2 * spreads.sum())
             self._lenient = factors.softened(2 * max(spreads.max(), 1.0))
-        self.random = np.random.default_rng(budget.seed)
         self._starts = fresh_starts(self._lenient, self.random, budget)
         self._moves = Moves(_FIRST_EFFORT, self.random, budget)
         self._labels = itertools.cycle(range(factors.cardinalities.max()))
-        self._blocks, self._expansions = _Record(), _Record()
-        self._stale, self._searched_score, self._may_repair = 0, -np.inf, True
-        self.best = self._current = start
-        self._scored = start, factors.log_score(start)
+        self._blocks = _Record()
+        self._expansions = _Record()
+        self._current = start
+        self._stale_rounds = 0
+        self._searched_score = -np.inf  # The best that its own moves have reached.
+        self._may_repair = True
 
     @property
     def score(self) -> float:
@@ -98,6 +107,7 @@ class LocalSearch:
         return self._scored[1]
 
     def offer(self, values: Ints) -> None:
+        """Merge a state into the best, and go on from the result if the search was there."""
         follows_best = self._current is self.best
         self.best = self.merged([self.best, values])
         self._current = self.best if follows_best else self._current
@@ -115,24 +125,33 @@ class LocalSearch:
         return best
 
     def step(self) -> None:
-        """One round."""
-        if self._stale == _PATIENCE:
+        """Run one round."""
+        if self._stale_rounds == _PATIENCE:
             is_new = self.score > self._searched_score + 1e-9 and self._current is not self.best
-            self._current, self._stale = self.best if is_new else next(self._starts), 0
-        start, score = self._current, self._strict.log_score
-        values = self.merged([start, self._tried(self._blocks, self._block, self._annealed(start))])
+            self._current = self.best if is_new else next(self._starts)
+            self._stale_rounds = 0
+        start = self._current
+        annealed = self._tried(self._blocks, self._block, self._annealed(start))
+        values = self.merged([start, annealed])
         values = self._tried(self._blocks, self._block, values)
         values = self._tried(self._expansions, self._expanded, values)
-        self._stale = 0 if score(values) > score(start) + 1e-9 else self._stale + 1
+
+        score = self._strict.log_score(values)
+        has_gained = score > self._strict.log_score(start) + 1e-9
+        self._stale_rounds = 0 if has_gained else self._stale_rounds + 1
+        self._searched_score = max(self._searched_score, score)
         self.best = values if start is self.best else self.merged([self.best, values])
-        self._current, self._searched_score = values, max(self._searched_score, score(values))
+        self._current = values
         self._moves = replace(self._moves, effort=min(self._moves.effort * _GROWTH, _MOST_EFFORT))
         self.make_possible()
 
     def make_possible(self) -> None:
-        if self._may_repair and self.score == -np.inf:
-            self._may_repair = self.budget.is_timed  # fixed work would only fail again
-            if (values := repaired(self.factors, self.best, self.budget.share(0.7))) is not None:
+        """If the best state meets a zero, look for one that does not."""
+        if self._may_repair and self.score == -np.inf and self.budget.remaining():
+            # The same fixed work would only fail again.
+            self._may_repair = self.budget.is_timed
+            values = repaired(self.factors, self.best, self.budget.share(0.7))
+            if values is not None:
                 self.offer(values)
 
     def _tried(self, record: _Record, move: Callable[[Ints], Ints], values: Ints) -> Ints:
@@ -165,7 +184,8 @@ class LocalSearch:
             slots = self.factors.cardinalities[self.factors.edge_variable].sum()
             sweeps = self._moves.effort * min(1 / slots, _MOST_SWEEPS_PER_EFFORT)
             sweeps = max(int(sweeps), _FEWEST_SWEEPS)
-            typical, cheap = costs.mean(), np.quantile(costs, 0.1)
+            typical = costs.mean()
+            cheap = np.quantile(costs, 0.1)
             if typical > _NEARLY_HARD * cheap and self.random.random() < 0.7:
                 typical = 4 * costs[costs <= _NEARLY_HARD * cheap].mean()
             hot = typical * np.exp(self.random.uniform(np.log(0.1), np.log(0.7)))

@@ -36,4 +36,4 @@ def _max_product(
     messages = random.normal(0, _NOISE * factors.spreads().mean(), wiring.slot_start[-1])
     iterate(wiring, messages, _MAX_PRODUCT, budget)
     totals = total_messages(wiring, messages)
-    return decode(factors, totals, factor_logits(wiring, messages, totals))
+    return decode(factors, totals, factor_logits(wiring, messages, totals), budget)

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from pgmgnn import AutoInference, ExactInference, FactorModel, LoopyBPInference, VMPNNInference
 from pgmgnn.methods.anytime import AnytimeSolver
 from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import Ability
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.search import proving
+from pgmgnn.search import prover
 from pgmgnn.simplify.pruning import prune
 from tests.builders import grid, parity_system
 from tests.oracles import enumerate_weights
@@ -17,6 +18,9 @@ from tests.strategies import cores, loopy_models
 
 
 class NoNetwork:
+    name = "none"
+    abilities = Ability.PROPOSALS
+
     def propose(self, factors, random, budget):
         return []
 
@@ -52,7 +56,7 @@ def test_with_no_time_it_claims_nothing_false(case, scaled):
 
 
 def test_highs_proves_what_elimination_cannot(monkeypatch):
-    monkeypatch.setattr(proving, "by_elimination", lambda *_, **__: None)
+    monkeypatch.setattr(prover, "solve_by_elimination", lambda *_, **__: None)
     model = grid(6, 2.0)
     state = VMPNNInference(model).mpe()
     assert state.exact
@@ -64,7 +68,8 @@ def test_a_hard_model_gets_a_bound_and_the_same_state_each_time(engine):
     first, second = (engine(clique(60)).mpe() for _ in range(2))
     assert dict(first) == dict(second)
     assert first.log_score >= engine(clique(60)).mpe(polish=False).log_score
-    assert (first.exact, first.method) == (False, "vmpnn")
+    assert not first.exact
+    assert "vmpnn" in first.method
     assert first.log_score < first.upper_bound < np.inf
 
 

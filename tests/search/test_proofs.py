@@ -8,13 +8,15 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pgmgnn import AutoInference, ExactInference, FactorModel
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.runtime.budget import FIXED_WORK
+from pgmgnn.search.bounds import is_proved
 from pgmgnn.search.cut import best_by_cut
 from pgmgnn.search.dual import Dual
 from pgmgnn.search.feasibility import possible_state
-from pgmgnn.search.programme import by_programme
+from pgmgnn.search.ilp import solve_by_ilp
 from pgmgnn.search.restriction import restrict
-from pgmgnn.search.undecided import by_elimination, findings
+from pgmgnn.search.subproblems import solve_by_elimination, solve_growing_parts
 from pgmgnn.simplify.pruning import prune
 from tests.builders import grid
 from tests.strategies import cores, loopy_models
@@ -56,17 +58,19 @@ def test_parts_give_bounds_and_at_last_the_best_state(case, descends):
     best, dual = max(all_scores(factors).values()), Dual(factors)
     if descends:
         dual.descend(0, FIXED_WORK)
-    found = list(findings(dual.model, lambda part: by_elimination(part, 1e9, FIXED_WORK)))
-    assert all(finding.bound >= best - 1e-9 for finding in found)
+    found = list(
+        solve_growing_parts(dual.model, lambda part: solve_by_elimination(part, 1e9, FIXED_WORK))
+    )
+    assert all(solution.bound >= best - 1e-9 for solution in found)
     assert [found[-1].bound, factors.log_score(found[-1].values)] == pytest.approx([best, best])
 
 
 @given(cores(), st.booleans(), st.sampled_from([1e-9, 1, 1e9]))
-def test_the_programme_bounds_the_best_score_and_meets_it_unless_stopped(case, stops, scale):
+def test_the_ilp_bounds_the_best_score_and_meets_it_unless_stopped(case, stops, scale):
     factors = Dual(pruned(case).scaled(scale)).model.factors
     best = max(all_scores(factors).values())
     start = possible_state(factors, np.random.default_rng(0), FIXED_WORK)
-    found = by_programme(factors, start, np.inf, lambda: stops)
+    found = solve_by_ilp(factors, start, np.inf, lambda: stops)
     assert found.bound >= best - 1e-12 / scale
     assert stops or found.is_complete
     if found.is_complete:
@@ -116,3 +120,22 @@ def test_a_cut_needs_no_memory_for_tables_and_declines_a_glass():
         assert state.exact
         assert state.log_score == pytest.approx(ExactInference(model).mpe().log_score)
     assert best_by_cut(prune(grid(5).factors).factors, FIXED_WORK) is None
+
+
+@pytest.mark.parametrize("hubs", [1, 3])
+def test_a_cut_through_hubs(hubs):
+    pairs = np.array(list(itertools.product(range(hubs), range(hubs, 300))))
+    for seed in range(8):
+        model = attractive(seed, pairs, has_ties=seed % 2)
+        factors = prune(model.factors).factors
+        best = ExactSolver().mode(factors, FIXED_WORK).values
+        found = best_by_cut(factors, FIXED_WORK)
+        assert factors.log_score(found) == pytest.approx(factors.log_score(best))
+
+
+def test_a_bound_below_the_score_proves_nothing():
+    factors = prune(grid(3).factors).factors
+    values = np.zeros(9, np.int64)
+    score = factors.log_score(values)
+    proofs = [is_proved(factors, values, score + gap) for gap in (-1e-6, 0, 1e-9, 1e-6)]
+    assert proofs == [False, True, True, False]

@@ -1,4 +1,4 @@
-"""Solving exactly only the part that the dual leaves undecided (Savchynskyy et al., CombiLP).
+"""Solving exactly only the part that the dual leaves open (CombiLP, of Savchynskyy et al.).
 
 In a model whose tables peak at 0, dropping tables can only raise the best score. So the best state
 of a part gives a bound. If the dropped tables cost that state nothing, it is the best of all.
@@ -20,43 +20,56 @@ from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.submodel import Submodel
 
 _MEMORY_LIMIT = 2**28
-_NEGLIGIBLE = 1e-13  # a slack
+_NEGLIGIBLE_SLACK = 1e-13
 
 
-class Finding(NamedTuple):
+class Solution(NamedTuple):
+    """A state, and a score that no state exceeds."""
+
     values: Ints
     bound: float
-    is_complete: bool = True  # false if the solver was stopped
+    is_complete: bool = True  # False if the solver was stopped.
 
 
-PartSolver = Callable[[Submodel], Finding | None]
+PartSolver = Callable[[Submodel], Solution | None]
 
 
-def findings(model: Submodel, solve: PartSolver, everything: bool = False) -> Iterator[Finding]:
-    """States of the whole model and bounds, from ever larger parts, until `solve` declines one."""
+def solve_growing_parts(
+    model: Submodel, solve: PartSolver, everything: bool = False
+) -> Iterator[Solution]:
+    """Yield a solution of the whole model from each of ever larger parts.
+
+    Args:
+        model: Its tables and unaries peak at 0.
+        solve: It solves one part, or declines with None, which ends the sequence.
+        everything: Whether the first part is the whole model.
+    """
     factors = model.factors
     values = best_unaries(factors)
     part = np.full(factors.num_variables, everything)
     for turn in itertools.count():
-        costly = factors.log_table[factors.selected_entries(values)] < -_NEGLIGIBLE
-        wanted = part | _variables_of(factors, costly)
+        is_costly = factors.log_table[factors.selected_entries(values)] < -_NEGLIGIBLE_SLACK
+        wanted = part | _variables_of(factors, is_costly)
         if turn and np.array_equal(wanted, part):
             return
-        for _ in range(turn // 2):  # ever faster, so that few solves are needed
+        # The part grows ever faster, so that few solves are needed.
+        for _ in range(turn // 2):
             wanted |= _variables_of(factors, _factors_of(factors, wanted & ~part))
         part = wanted
         if not part.any():
-            yield Finding(model.expand_values(values), factors.constant)
+            yield Solution(model.expand_values(values), factors.constant)
             return
-        if (found := solve(model.subset(part))) is None:
+        solution = solve(model.subset(part))
+        if solution is None:
             return
-        values[part] = found.values
-        yield found._replace(values=model.expand_values(values))
-        if not found.is_complete:
+        values[part] = solution.values
+        yield solution._replace(values=model.expand_values(values))
+        if not solution.is_complete:
             return
 
 
-def by_elimination(part: Submodel, work_limit: float, budget: Budget) -> Finding | None:
+def solve_by_elimination(part: Submodel, work_limit: float, budget: Budget) -> Solution | None:
+    """Solve a part exactly. Return None if that needs too much work, memory or time."""
     factors = part.factors
     if not budget.remaining():
         return None
@@ -66,7 +79,7 @@ def by_elimination(part: Submodel, work_limit: float, budget: Budget) -> Finding
     except TooLargeError:
         return None
     values = solved.expand_values(np.zeros(0, np.int64))
-    return Finding(values, factors.log_score(values))
+    return Solution(values, factors.log_score(values))
 
 
 def _variables_of(factors: Factors, chosen: Flags) -> Flags:
