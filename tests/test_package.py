@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import zipfile
@@ -72,8 +73,9 @@ def test_a_small_exact_answer_on_the_command_line_loads_nothing_heavy(tmp_path):
 
 def test_the_wheel_holds_every_checkpoint_and_runs_elsewhere(tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    without_kernels = os.environ | {"PGMGNN_BUILD_KERNELS": "0"}
+    subprocess.run(build, check=True, capture_output=True, env=without_kernels)
+    with zipfile.ZipFile(next(tmp_path.glob("*-py3-none-any.whl"))) as wheel:
         wheel.extractall(tmp_path)
     assert (tmp_path / "pgmgnn" / "py.typed").exists()
     output = python(
