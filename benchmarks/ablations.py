@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pgmgnn import Checkpoint
-from pgmgnn.methods import general
+from pgmgnn.methods import sampling_job
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.general.network import GeneralNetwork
 from pgmgnn.training.batches import collate
@@ -51,13 +51,14 @@ def fixed_blend(per_family: int = 2) -> Checkpoint:
 @contextmanager
 def sharing_chains() -> Iterator[None]:
     """Engines in this block read the first one's chains, so that only their networks differ."""
-    add_samples, found = general.add_samples, {}
+    add_samples = sampling_job.add_samples
+    found = {}
 
-    def once(core, *arguments):
-        key = joblib.hash(core.unary)
+    def once(findings, *arguments):
+        key = joblib.hash(findings.core.unary)
         if key not in found:
-            found[key] = add_samples(core, *arguments)
+            found[key] = add_samples(findings, *arguments)
         return found[key]
 
-    with mock.patch.object(general, "add_samples", once):
+    with mock.patch.object(sampling_job, "add_samples", once):
         yield

@@ -48,7 +48,11 @@ def seconds_to_free(freed: float, cells: float, size: int, states: int, edges: i
 
 def planning_seconds(target: Target) -> float:
     """For each sweep of a cycle of small blocks, roughly."""
-    return 1e-6 * (100 + 1.5 * len(target.log_states) + 0.4 * len(target.edge_variable))
+    return seconds_to_plan(len(target.log_states), len(target.edge_variable))
+
+
+def seconds_to_plan(size: int, edges: int) -> float:
+    return 1e-6 * (100 + 1.5 * size + 0.4 * edges)
 
 
 def choose_limit(target: Target, seconds: float, random: np.random.Generator) -> tuple[int, bool]:

@@ -1,22 +1,30 @@
 """Several independent runs, whose disagreement is the first sign of error."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pgmgnn.model.factors import Factors
+from pgmgnn.propagation.wiring import wire
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.threads import thread_count, thread_map
-from pgmgnn.sampling.blocks import Cycle, cover, planning_seconds, seconds_to_free, sweep_seconds
+from pgmgnn.sampling.blocks import seconds_to_free, seconds_to_plan
+from pgmgnn.sampling.growth import Growth
+from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan
 from pgmgnn.sampling.run import Run, Starts, run_chains
-from pgmgnn.sampling.sampler import Allowance, Sampler
-from pgmgnn.sampling.target import Target, as_target
+from pgmgnn.sampling.sampler import Allowance, new_sampler
+from pgmgnn.sampling.target import as_target
 
-# However many threads there are, so that fixed work gives one answer.
+# There are this many however many threads there are, so that fixed work gives one answer.
 RUNS = 4
-_FEWEST_SWEEPS, _MOST_SWEEPS = 24, 3000
-_MOST_PER_CYCLE, _MOST_OVERRUN = 12, 4
+
+_FEWEST_SWEEPS = 24
+_MOST_SWEEPS = 3000  # at the usual effort
+_MOST_OVERRUN = 4  # Fixed work may take this many times its effort, to reach the fewest sweeps.
+_SECONDS_PER_ENTRY = 1.5e-7  # that a run spends on its tallies of the factors
+_SECONDS_PER_RUN = 1.5e-3  # in Python
 _GRACE = 0.15  # of the time
 
 
@@ -29,60 +37,105 @@ class Effort:
 
     def seconds_per_run(self, budget: Budget) -> float:
         if budget.is_timed:
-            return budget.remaining() / -(-RUNS // _threads())
+            return budget.remaining() / _turns()
         return self.scale / RUNS
+
+
+def least_seconds(factors: Factors) -> float:
+    """The shortest time limit in which the runs are sure to end."""
+    return _turns() * 2 * _shortest_run(factors)
 
 
 def is_beyond_fixed_work(factors: Factors, effort: Effort) -> bool:
     """Whether even the fewest sweeps would take several times the effort."""
-    size, states, edges = factors.num_variables, len(factors.unary), len(factors.edge_variable)
-    least = _FEWEST_SWEEPS * seconds_to_free(size, 4 * states, size, states, edges)
-    return least > _MOST_OVERRUN * effort.seconds_per_run(FIXED_WORK)
+    return _fewest_sweeps_seconds(factors) > _MOST_OVERRUN * effort.seconds_per_run(FIXED_WORK)
+
+
+def grace_after(budget: Budget) -> Budget:
+    """The deadline by which work that is already under way must end."""
+    if budget.deadline is None:
+        return budget
+    return replace(budget, deadline=budget.deadline + _GRACE * budget.remaining())
 
 
 def sample(
-    target: Target, max_clique: int, starts: Starts, effort: Effort, budget: Budget
-) -> tuple[list[Run], Cycle] | None:
-    """None if the time is too short for even a few sweeps, or no possible state turned up."""
-    size, seconds = len(target.log_states), effort.seconds_per_run(budget)
-    least = _FEWEST_SWEEPS * sweep_seconds(target, size, 4 * len(target.unary))
-    grace = FIXED_WORK  # nothing else can give draws, so those are worth being late for
-    if budget.deadline is not None and not effort.draws:
-        if seconds < 2 * (least + planning_seconds(target)):
-            return None
-        grace = replace(budget, deadline=budget.deadline + _GRACE * budget.remaining() + 0.1)
-    planner, *generators = np.random.default_rng([budget.seed, RUNS]).spawn(1 + RUNS)
-    per_cycle = int(np.clip(seconds / planning_seconds(target) / 15, 2, _MOST_PER_CYCLE))
-    cycle = cover(target, max_clique, per_cycle, planner)
-    sweeps = effort.seconds_per_run(budget) / cycle.seconds
+    plan: Plan, starts: Starts, effort: Effort, budget: Budget, earlier: Sequence[Run] = ()
+) -> list[Run]:
+    """Make all the runs, or go on from the `earlier` ones. A missed deadline leaves none.
+
+    Raises:
+        NoPossibleStateError: If a run finds no state to start from.
+    """
+    grace = grace_after(budget)
+    generators = np.random.default_rng([budget.seed, RUNS]).spawn(RUNS)
+    sweeps = effort.seconds_per_run(budget) / plan.cycle.seconds
     if not budget.is_timed:
         sweeps = max(min(sweeps, _MOST_SWEEPS * effort.scale), _FEWEST_SWEEPS)
+    draws_per_run = -(-effort.draws // RUNS)
 
-    def in_turn(indices: list[int]) -> list[Run | None]:
+    def in_turn(indices: list[int]) -> list[Run]:
         runs = []
         for done, index in enumerate(indices):
-            own = budget.share(1 / (len(indices) - done))
-            sampler = Sampler(target, cycle, Allowance(int(sweeps), own, grace), generators[index])
-            # Were all runs shown the same state, they might agree for that reason alone.
-            shown = starts if index % 2 else starts._replace(likely=None)
-            runs.append(run_chains(sampler, shown, -(-effort.draws // RUNS)))
+            allowance = Allowance(int(sweeps), budget.share(1 / (len(indices) - done)), grace)
+            sampler = new_sampler(plan, allowance, generators[index])
+            # If all runs were shown the same states, they might agree for that reason alone.
+            shown = starts if index % 2 else starts._replace(likely=[])
+            before = earlier[index] if earlier else None
+            runs.append(run_chains(sampler, shown, draws_per_run, before))
         return runs
 
     shares = [share.tolist() for share in np.array_split(np.arange(RUNS), _threads())]
     with suppress(TimeoutError), thread_map(len(shares)) as each:
-        runs = [run for own in each(in_turn, shares) for run in own if run is not None]
-        return (runs, cycle) if len(runs) == RUNS else None
-    return None
+        return [run for own in each(in_turn, shares) for run in own]
+    return []
 
 
 def warm_up() -> None:
-    """Run each of the sampler's kernels, on a ring of five spins."""
-    ends, table = np.arange(5).repeat(2), np.tile([0.0, 1, 1, 0], 5)
-    ring = Factors.laid_out(
-        np.full(5, 2), np.arange(0, 11, 2), np.roll(ends, -1), np.zeros(10), table
+    """Run each of the sampler's kernels."""
+    warm_up_blocks()
+    # Ten causes, each of which feeds one link of each of two chains.
+    causes = np.arange(10)
+    scopes = [np.c_[causes, first + causes, first + causes + 1] for first in (10, 21)]
+    chains = _uniform_model(np.concatenate(scopes))
+    random = np.random.default_rng(0)
+    collapsed_plan(chains, as_target(chains), random)
+    Growth(wire(chains)).from_seed(0, 0, 1.0, random)
+
+
+def warm_up_blocks() -> None:
+    """Run the kernels that redraw blocks, on a ring of five variables."""
+    ring = _uniform_model(np.c_[np.arange(5), np.roll(np.arange(5), 1)])
+    plan = block_plan(as_target(ring), 4, 0.0, np.random.default_rng(0))
+    sample(plan, Starts([], lambda _: None), Effort(0.001), FIXED_WORK)
+
+
+def _uniform_model(scopes: np.ndarray) -> Factors:
+    count, arity = scopes.shape
+    size = scopes.max() + 1
+    edge_start = arity * np.arange(count + 1)
+    tables = np.zeros(count * 2**arity)
+    return Factors.laid_out(
+        np.full(size, 2), edge_start, scopes.ravel(), np.zeros(2 * size), tables
     )
-    sample(as_target(ring), 4, Starts(None, lambda _: None), Effort(0.001), FIXED_WORK)
+
+
+def _shortest_run(factors: Factors) -> float:
+    planning = seconds_to_plan(factors.num_variables, len(factors.edge_variable))
+    tallies = _SECONDS_PER_ENTRY * len(factors.log_table)
+    return _fewest_sweeps_seconds(factors) + planning + tallies + _SECONDS_PER_RUN
+
+
+def _fewest_sweeps_seconds(factors: Factors) -> float:
+    size = factors.num_variables
+    states = len(factors.unary)
+    edges = len(factors.edge_variable)
+    return _FEWEST_SWEEPS * seconds_to_free(size, 4 * states, size, states, edges)
 
 
 def _threads() -> int:
     return min(RUNS, thread_count(1e12))
+
+
+def _turns() -> int:
+    """How many runs the busiest thread makes."""
+    return -(-RUNS // _threads())

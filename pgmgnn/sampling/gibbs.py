@@ -18,8 +18,7 @@ from pgmgnn.runtime.simd import (
     store,
     where,
 )
-from pgmgnn.runtime.streams import random_bits
-from pgmgnn.sampling.chains import Chains, Tally, tempered
+from pgmgnn.sampling.chains import Chains, Tally, tempered, uniforms
 from pgmgnn.sampling.layout import Buckets, Slices
 from pgmgnn.sampling.target import Indices, Singles, Target
 
@@ -55,7 +54,8 @@ def eliminate(
 
         for state in range(states):
             unary = target.unary[np.uint64(first_state + state)]
-            store(tables, message + rows + state, beta * unary)
+            reference = load(chains.reference, first_state + state)
+            store(tables, message + rows + state, beta * unary + (1.0 - beta) * reference)
         _clear(tables, message + rows + states, buckets.end[bucket])
         for own in range(buckets.slice_start[bucket], buckets.slice_start[following]):
             first, place = target.first_entry[slices.factor[own]], np.int64(slices.place[own])
@@ -110,7 +110,8 @@ def draw(
     target: Target, buckets: Buckets, block: tuple[int, int], chains: Chains, workspace: Workspace
 ) -> None:
     """Draw each variable given those that were eliminated after it."""
-    values, state_start, uniforms = chains.values, target.state_start, workspace.floats
+    values = chains.values
+    state_start = target.state_start
     lane = load(workspace.ints, 1)
     for signed in range(block[1] - 1, block[0] - 1, -1):
         bucket, row = np.uint64(signed), filled(0)
@@ -118,14 +119,11 @@ def draw(
             other = buckets.scope[at]
             row = row * (state_start[other + np.uint32(1)] - state_start[other])
             row = row + load(values, other)
-        for pair in range(LANES // 2):
-            bits = random_bits(chains.random, 0)
-            uniforms[0, 2 * pair] = np.int32(bits >> np.uint64(40))
-            uniforms[0, 2 * pair + 1] = np.int32(bits & np.uint64(2**24 - 1))
 
         variable = buckets.variable[bucket]
         states = state_start[variable + np.uint32(1)] - state_start[variable]
-        left, chosen = (load(uniforms, 0) + 0.5) * 2.0**-24, filled(0)
+        left = uniforms(chains.random, workspace.floats)
+        chosen = filled(0)
         cells, first = row * (states * LANES) + lane, np.int64(buckets.first_cell[bucket])
         for state in range(states):
             # The last possible state that the uniform number reaches, so rounding picks no zero.
@@ -187,8 +185,10 @@ def count_marginals(
             for lane in range(np.uint64(len(tally.lane_group))):
                 first = target.first_entry[slices.factor[own]] + shifts[0, lane]
                 group, place = np.uint64(tally.lane_group[lane]), np.uint64(slices.place[own])
+                weight = tally.lane_weight[lane]
                 for at in range(slices.offset_start[own], slices.offset_start[own + np.uint32(1)]):
-                    entries[group, np.uint64(first + slices.offsets[at])] += tables[place, lane]
+                    entry = np.uint64(first + slices.offsets[at])
+                    entries[group, entry] += weight * tables[place, lane]
                     place += np.uint64(1)
 
 

@@ -10,16 +10,24 @@ from pgmgnn.model.factors import Beliefs
 from pgmgnn.runtime.budget import Budget, now
 from pgmgnn.runtime.simd import LANES, lane_array
 from pgmgnn.runtime.threads import stop_if_cancelled
-from pgmgnn.sampling.blocks import Cycle, cover
-from pgmgnn.sampling.chains import Tally, no_tally, start_chains
+from pgmgnn.sampling.blocks import cover
+from pgmgnn.sampling.chains import Chains, Tally, no_tally, start_chains
+from pgmgnn.sampling.collapsed import new_messages, run_collapsed
 from pgmgnn.sampling.ladder import temperatures
+from pgmgnn.sampling.plan import SWEEPS_PER_COUNT, Plan
 from pgmgnn.sampling.sweeps import run_sweeps, workspace_for
-from pgmgnn.sampling.target import Target
+from pgmgnn.sampling.target import Singles
+from pgmgnn.sampling.trees import as_wide_factors
+
+COLD = np.ones(LANES)  # a ladder with every chain at the model's own temperature
+EVERY_LANE = (0,) * LANES  # in one group
 
 # One call of the kernel does this much work at most, and few enough sweeps for sums in float32.
-_SLICE_SECONDS, _SLICE_SWEEPS = 0.02, 500
+_SLICE_SECONDS = 0.02
+_SLICE_SWEEPS = 500
 # New blocks pin other variables. After this many turns of a cycle, they add little to its cost.
-_TURNS_PER_CYCLE, _SWEEPS_PER_CYCLE = 100, 8
+_TURNS_PER_CYCLE = 100
+_SWEEPS_PER_CYCLE = 8
 
 
 class Stage(NamedTuple):
@@ -29,7 +37,7 @@ class Stage(NamedTuple):
     entries: Floats  # (groups, entries)
     scores: Floats  # (sweeps, 2, LANES)
     rejection: Floats  # (LANES - 1,) of swaps
-    draws: list[Ints]  # each (variables, chains of the first group)
+    draws: Ints  # (moments, chains of the first group, variables), in the smallest type that fits
 
     def beliefs(self, lanes: slice, group: int) -> Beliefs:
         return Beliefs(self.states[:, lanes].mean(axis=1), self.entries[group])
@@ -42,78 +50,111 @@ class Allowance(NamedTuple):
     grace: Budget
 
 
-class Sampler:
-    """Raises `TimeoutError` when its grace has run out."""
+def new_sampler(plan: Plan, allowance: Allowance, random: np.random.Generator) -> "Sampler":
+    kind = Sampler if plan.trees is None else CollapsedSampler
+    return kind(plan, allowance, random)
 
-    def __init__(
-        self, target: Target, cycle: Cycle, allowance: Allowance, random: np.random.Generator
-    ) -> None:
-        self.target, self.cycle = target, cycle
+
+class Sampler:
+    """Chains that redraw blocks. Any sweep raises `TimeoutError` once the grace has run out."""
+
+    def __init__(self, plan: Plan, allowance: Allowance, random: np.random.Generator) -> None:
+        self.target = plan.target
+        self.cycle = plan.cycle
         self.sweeps, self.budget, self._grace = allowance
-        self.random, self.chains = random, start_chains(target, random)
+        self.random = random
+        self.chains = start_chains(self.target, random)
+        self.is_sampled = np.ones(len(self.target.log_states), bool)  # and not summed out
         self.share_left = 1.0
-        self._workspace = workspace_for(target, cycle.blocks)
-        self._done, self._age = int(random.integers(cycle.sweeps)), 0
-        self._pace = cycle.seconds
+        self._workspace = workspace_for(self.target, self.cycle.blocks)
+        self._done = int(random.integers(self.cycle.sweeps))
+        self._cycle_age = 0
+        self._pace = self.cycle.seconds
+
+    @property
+    def uniform_log_z(self) -> float:
+        """log Z at beta = 0."""
+        return self.target.constant - float(self.target.log_states[~self.is_sampled].sum())
+
+    def states(self) -> Ints:
+        """(variables, LANES) where the chains are."""
+        return self.chains.values
 
     def sweep(
         self, betas: Floats, tally: Tally | None = None, offers: Floats | None = None
     ) -> Floats:
         """One sweep for each row of `betas` (sweeps, LANES). Returns the score after each."""
-        tally, offers = tally or no_tally(), np.zeros((2, LANES - 1)) if offers is None else offers
-        scores, size = [], self._slice_size()
+        tally = tally or no_tally()
+        offers = np.zeros((2, LANES - 1)) if offers is None else offers
+        scores = []
+        size = self._slice_size()
         for first in range(0, len(betas), size):
             stop_if_cancelled()
             if not self._grace.remaining():
                 raise TimeoutError
-            began, own = now(), temperatures(self.target, betas[first : first + size])
-            state = self.target, self.cycle.blocks, self.chains, self._workspace
-            scores.append(run_sweeps(*state, self._done, own, tally, offers))
-            self._done, self._age = self._done + len(own), self._age + len(own)
-            self._pace = (self._pace + (now() - began) / len(own)) / 2
+            began = now()
+            levels = temperatures(self.target, betas[first : first + size])
+            scores.append(self._advance(levels, tally, offers))
+            self._done += len(levels)
+            self._cycle_age += len(levels)
+            self._pace = (self._pace + (now() - began) / len(levels)) / 2
         return np.concatenate(scores)
 
     def anneal(self, share: float, beta_at: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         """Take all chains along a schedule. Returns each sweep's betas and scores."""
-        betas, scores = [], []
-        for progress in self._spend(share):
+        betas = []
+        scores = []
+        for progress in self.spend(share):
             betas.append(np.repeat(beta_at(progress)[:, None], LANES, axis=1))
             scores.append(self.sweep(betas[-1]))
         return np.concatenate(betas), np.concatenate(scores)
 
     def hold(
-        self, share: float, ladder: Floats, lane_group: tuple[int, ...] = (), draws: int = 0
+        self,
+        share: float,
+        ladder: Floats,
+        lane_group: tuple[int, ...] = (),
+        draws: int = 0,
+        lane_weight: Floats | None = None,
     ) -> Stage:
         """Stay at these temperatures, counting marginals if there is a `lane_group`.
 
-        About `draws` states of the first group's chains are kept, evenly spread.
+        About `draws` states of the first group's chains are kept, evenly spread in time.
         """
-        target, offers = self.target, np.zeros((2, LANES - 1))
+        target = self.target
+        offers = np.zeros((2, LANES - 1))
         states = np.zeros((len(target.unary) if lane_group else 0, LANES))
         entries = np.zeros((len(set(lane_group)), len(target.log_table)))
+        groups = np.array(lane_group, np.int64)
+        weights = np.ones(len(groups)) if lane_weight is None else lane_weight
         drawn = lane_group.count(0)
         pauses = -(-draws // max(drawn, 1))
+        value_type = np.min_scalar_type(np.diff(target.state_start).max())
+        kept = np.empty((pauses, drawn, len(target.log_states)), value_type)
+        num_kept = 0
         scores = []
-        kept: list[Ints] = []
-        for progress in self._spend(share, pauses):
-            tally = Tally(lane_array(len(states)), entries, np.array(lane_group, np.int64))
+        for progress in self.spend(share, pauses):
+            tally = Tally(lane_array(len(states)), entries, groups, weights)
             scores.append(self.sweep(np.tile(ladder, (len(progress), 1)), tally, offers))
             states += tally.states
-            if len(kept) + 1 <= progress[-1] * pauses:
-                kept.append(self.chains.values[:, :drawn].astype(np.int64))
+            if num_kept + 1 <= progress[-1] * pauses:
+                kept[num_kept] = self.states()[:, :drawn].T
+                num_kept += 1
         if lane_group:
             states /= np.add.reduceat(states, target.state_start[:-1])[owners(target.state_start)]
         for row in entries:
             sums = np.add.reduceat(row, target.entry_start[:-1]) / target.uses
-            row /= sums[owners(target.entry_start)]
+            row /= sums.repeat(np.diff(target.entry_start))
         rejection = offers[1] / np.maximum(offers[0], 1)
-        return Stage(states, entries, np.concatenate(scores), rejection, kept)
+        return Stage(states, entries, np.concatenate(scores), rejection, kept[:num_kept])
 
-    def _spend(self, share: float, pauses: int = 1) -> Iterator[Floats]:
+    def spend(self, share: float, pauses: int = 1) -> Iterator[Floats]:
         """Slices of sweeps, as how far each takes this share. Together they free every variable."""
         budget = self.budget.share(min(1.0, share / self.share_left))
         self.share_left = max(self.share_left - share, 1e-9)
-        planned, done, progress = max(round(share * self.sweeps), pauses), 0, 0.0
+        planned = max(round(share * self.sweeps), pauses)
+        done = 0
+        progress = 0.0
         while progress < 1:
             if not done or done >= self.cycle.sweeps:
                 self._renew_blocks()
@@ -122,12 +163,61 @@ class Sampler:
             count = min(left, self._slice_size(), max(1, (done + left) // max(pauses, 1)))
             end = 1.0 if count == left else progress + (1 - progress) * count / left
             yield np.linspace(progress, end, count + 1)[1:]
-            done, progress = done + count, end
+            done += count
+            progress = end
+
+    def _advance(self, levels: Singles, tally: Tally, offers: Floats) -> Floats:
+        return self._redraw_blocks(self.chains, levels, tally, offers)
+
+    def _redraw_blocks(
+        self, chains: Chains, levels: Singles, tally: Tally, offers: Floats
+    ) -> Floats:
+        blocks = self.cycle.blocks
+        return run_sweeps(
+            self.target, blocks, chains, self._workspace, self._done, levels, tally, offers
+        )
 
     def _slice_size(self) -> int:
         return max(1, min(int(_SLICE_SECONDS / self.cycle.seconds), _SLICE_SWEEPS))
 
     def _renew_blocks(self) -> None:
-        if self._age >= _TURNS_PER_CYCLE * self.cycle.sweeps:
+        if self._cycle_age >= _TURNS_PER_CYCLE * self.cycle.sweeps:
             self.cycle = cover(self.target, self.cycle.max_clique, _SWEEPS_PER_CYCLE, self.random)
-            self._workspace, self._age = workspace_for(self.target, self.cycle.blocks), 0
+            self._workspace = workspace_for(self.target, self.cycle.blocks)
+            self._cycle_age = 0
+
+
+class CollapsedSampler(Sampler):
+    """Chains of the outer variables alone. The inner ones are drawn in a copy, when needed."""
+
+    def __init__(self, plan: Plan, allowance: Allowance, random: np.random.Generator) -> None:
+        super().__init__(plan, allowance, random)
+        assert plan.trees is not None
+        self.is_sampled[plan.trees.inner] = False
+        self._model = self.target, as_wide_factors(plan.trees, self.target), plan.trees
+        self._messages = new_messages(self.target)
+        self._copy = start_chains(self.target, random)
+        self._cold = temperatures(self.target, COLD[None])
+
+    def states(self) -> Ints:
+        self._complete(no_tally())
+        return self._copy.values
+
+    def _advance(self, levels: Singles, tally: Tally, offers: Floats) -> Floats:
+        is_counting = len(tally.states) > 0
+        size = SWEEPS_PER_COUNT if is_counting else len(levels)
+        state = *self._model, self.chains, self._messages
+        scores = []
+        for first in range(0, len(levels), size):
+            own = levels[first : first + size]
+            scores.append(run_collapsed(*state, self._done + first, own, tally.states, offers))
+            if is_counting:
+                self._complete(tally)
+        return np.concatenate(scores)
+
+    def _complete(self, tally: Tally) -> None:
+        self._copy.values[:] = self.chains.values
+        self._redraw_blocks(self._copy, self._cold, tally, np.zeros((2, LANES - 1)))
+
+    def _renew_blocks(self) -> None:
+        """Its blocks pin nothing that matters, so one cycle will do."""

@@ -1,5 +1,7 @@
 """Examples for the general network: a model's estimates, beside its exact answer."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,10 +11,12 @@ from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.general.estimates import Estimates, estimates
-from pgmgnn.networks.general.gathering import add_samples, propagate
+from pgmgnn.networks.general.findings import add_samples, survey
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.sampling.blocks import CLIQUE_LIMITS, choose_limit
 from pgmgnn.sampling.ensemble import Effort
+from pgmgnn.sampling.plan import block_plan
+from pgmgnn.sampling.run import NoPossibleStateError
 from pgmgnn.sampling.target import as_target
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.generators.families import FAMILIES, LARGE, LEFT_OUT
@@ -50,11 +54,17 @@ def sampled(
     }
     examples = []
     for scale in scales:
-        effort, budget = Effort(scale), Budget(seed=int(random.integers(2**31)))
+        effort = Effort(scale)
+        budget = Budget(seed=int(random.integers(2**31)))
+        seconds = effort.seconds_per_run(budget)
         limit = int(random.choice(limits or [_SINGLE_VARIABLES]))
         if limits and not any_blocks:
-            limit = min(choose_limit(target, effort.seconds_per_run(budget), random)[0], limits[-1])
-        findings = add_samples(core, target, propagate(core, budget), limit, effort, budget)
+            limit = min(choose_limit(target, seconds, random)[0], limits[-1])
+        findings = survey(core, effort, budget)
+        if scale:
+            with suppress(NoPossibleStateError):
+                plan = block_plan(target, limit, seconds, random)
+                findings = add_samples(findings, plan, effort, budget)
         examples.append(Sampled(**estimates(factors, reduction, findings).to_dict(), **truth))
     return examples
 

@@ -112,7 +112,7 @@ def test_a_block_counts_its_exact_conditional_marginals(case, limit):
     start = exact.states[exact.exact_draws(1)[0]]
     exact.chains.values[:] = start.T
     entries = np.zeros((LANES, factors.num_entries))
-    tally = Tally(lane_array(len(factors.unary)), entries, np.arange(LANES))
+    tally = Tally(lane_array(len(factors.unary)), entries, np.arange(LANES), np.ones(LANES))
     state = exact.target, blocks, exact.chains, workspace_for(exact.target, blocks)
     run_sweeps(*state, 0, exact.temperature[None], tally, np.zeros((2, LANES - 1)))
 

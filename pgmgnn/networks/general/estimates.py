@@ -1,7 +1,5 @@
 """Everything that BP and the sampler say of one model: the general network's input."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -14,24 +12,18 @@ from pgmgnn.model.arrays import Floats, owners, starts
 from pgmgnn.model.expectations import expected_log_values
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.model.union_find import components
+from pgmgnn.networks.general.findings import Findings
 from pgmgnn.sampling.ensemble import RUNS
-from pgmgnn.sampling.run import Diagnostics, Run, mean
+from pgmgnn.sampling.run import Diagnostics, mean
 
 # The columns of `Estimates.sources`.
-HALVES, WARM, ANNEALED, BP = slice(2 * RUNS), slice(2 * RUNS, 3 * RUNS), 3 * RUNS, 3 * RUNS + 1
+HALVES = slice(2 * RUNS)
+WARM = slice(2 * RUNS, 3 * RUNS)
+ANNEALED = 3 * RUNS
+BP = 3 * RUNS + 1
+
 # Halves whose marginals of a variable have this standard deviation dispute it.
 _DISPUTED = 0.03
-
-
-class Findings(NamedTuple):
-    """On the loopy core."""
-
-    bp: Beliefs
-    bp_log_z: float
-    bp_residual: float
-    runs: list[Run]  # none if there was no time to sample
-    freed: float  # the share of the variables that a block frees
-    is_plain: bool = False  # BP settled on one answer from two starts, so nothing was sampled
 
 
 class Estimates(Data):
@@ -49,19 +41,22 @@ class Estimates(Data):
     bethe_log_z: Tensor  # (1, 3) at BP's beliefs, at the sampler's, and at the best half's
     effort: Tensor  # (1, 2) BP's residual, and the share of variables that a block frees
 
-    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+    def __inc__(self, key: str, value: Tensor, *args: object, **kwargs: object) -> int:
         return self.num_nodes if key in ("edge_index", "state_variable") else 0
 
 
 def estimates(factors: Factors, reduction: Reduction, findings: Findings) -> Estimates:
     """The findings, carried back from the core of `factors` to all its variables."""
-    runs, size, bp = findings.runs, factors.num_variables, reduction.expand(findings.bp).states
-    sources = np.repeat(bp.astype(np.float32)[:, None], BP + 1, axis=1)
-    region_score, half_score = np.zeros((size, 2 * RUNS)), np.zeros(2 * RUNS)
-    bethe = [findings.bp_log_z] * 3
-    diagnostics = [Diagnostics(0, 0, 0, 0, 0, 0, findings.bp_log_z, findings.bp_log_z)] * RUNS
+    runs = findings.runs
+    bp = findings.bp
+    sources = np.repeat(reduction.expand(bp.beliefs).states.astype(np.float32)[:, None], BP + 1, 1)
+    region_score = np.zeros((factors.num_variables, 2 * RUNS))
+    half_score = np.zeros(2 * RUNS)
+    bethe = [bp.log_z] * 3
+    diagnostics = [Diagnostics(0, 0, 0, 0, 0, 0, bp.log_z, bp.log_z)] * RUNS
     if runs:
-        halves, scores = [half for run in runs for half in run.halves], []
+        halves = [half for run in runs for half in run.halves]
+        scores = []
         for column, half in enumerate(halves):
             expanded = reduction.expand(half)
             sources[:, column] = expanded.states
@@ -73,12 +68,12 @@ def estimates(factors: Factors, reduction: Reduction, findings: Findings) -> Est
         if scores:
             region_score = _region_scores(factors, sources[:, HALVES], scores)
             half_score = np.sum(scores, axis=1)
-            of_halves = [_bethe_log_z(reduction.core, half) for half in halves]
-            bethe[1:] = _bethe_log_z(reduction.core, mean(halves)), max(of_halves)
+            bethe[1] = _bethe_log_z(reduction.core, mean(halves))
+            bethe[2] = max(_bethe_log_z(reduction.core, half) for half in halves)
         diagnostics = [run.diagnostics for run in runs]
 
     return Estimates(
-        num_nodes=size,
+        num_nodes=factors.num_variables,
         **_graph(factors),
         state_variable=torch.from_numpy(owners(factors.state_start)),
         sources=torch.from_numpy(sources),
@@ -86,16 +81,15 @@ def estimates(factors: Factors, reduction: Reduction, findings: Findings) -> Est
         half_score=_behind_best(half_score[None]),
         runs=torch.tensor([diagnostics], dtype=torch.float64),
         bethe_log_z=torch.tensor([bethe], dtype=torch.float64),
-        effort=torch.tensor(
-            [[min(findings.bp_residual, 100), findings.freed]], dtype=torch.float32
-        ),
+        effort=torch.tensor([[min(bp.residual, 100), findings.freed]], dtype=torch.float32),
     )
 
 
 def _graph(factors: Factors) -> dict[str, Tensor]:
     spread = np.minimum(factors.spreads()[: factors.num_factors], 1e3)
     strength = np.maximum(np.tanh(spread / 4), factors.has_zero()) + 1e-3
-    factor, size = owners(factors.edge_start), factors.num_variables
+    factor = owners(factors.edge_start)
+    size = factors.num_variables
     incidence = csr_array((np.sqrt(strength)[factor], factors.edge_variable, factors.edge_start))
     links = (incidence.T @ incidence).tocoo()
     weights = links.data * (links.row != links.col)

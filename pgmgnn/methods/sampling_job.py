@@ -1,0 +1,214 @@
+"""The sampler's work on one model: which steps it takes, and the time that each one gets."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pgmgnn.costs import COSTS
+from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
+from pgmgnn.model.arrays import Floats, owners
+from pgmgnn.model.factors import Factors
+from pgmgnn.networks.general.findings import Findings, add_samples, survey
+from pgmgnn.runtime.budget import Budget
+from pgmgnn.runtime.compiler import compile_aside
+from pgmgnn.runtime.memory import require_memory
+from pgmgnn.sampling.blocks import choose_limit
+from pgmgnn.sampling.ensemble import Effort, is_beyond_fixed_work, least_seconds, warm_up_blocks
+from pgmgnn.sampling.fixed_points import LARGE_SLOTS
+from pgmgnn.sampling.layout import lay_out
+from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan
+from pgmgnn.sampling.run import NoPossibleStateError
+from pgmgnn.sampling.sweeps import run_sweeps
+from pgmgnn.sampling.target import Target, as_target
+from pgmgnn.search.feasibility import possible_state
+from pgmgnn.simplify.pruning import Pruning
+
+# Each estimate must be carried back through a reduction, so a large model's has to pay for that.
+_MANY_FACTORS = 20_000
+_WORTHWHILE_FRINGE = 0.1  # of the variables
+# A core with more entries than this gets more work in proportion, up to a point.
+_USUAL_ENTRIES = 100_000
+_MOST_SCALED = 3
+_BYTES_PER_STATE = 1500
+_MANY_LOOPS = 30  # With fewer, one block is likely to hold the core.
+_PLAIN_SWEEPS = 48  # BP that settles this soon on a large core is far from any critical point.
+# With less time than this, finding no possible state says little, and BP answers with full bars.
+_SECONDS_TO_GIVE_UP = 1.0
+_SECONDS_FOR_GUIDE = 5e-6  # that must be left for each slot of the model
+
+
+class SamplingJob:
+    """One pruned model, and what has been found of its core so far."""
+
+    findings: Findings
+
+    def __init__(
+        self,
+        factors: Factors,
+        guide: Callable[[Factors], Floats] | None = None,
+        *,
+        with_factors: bool = False,
+        reduces: bool = True,
+    ) -> None:
+        self.factors = factors
+        self.reduction = _reduced(factors) if reduces else Reduction(factors, [])
+        self._core = self.reduction.core
+        self._guide = guide
+        self._with_factors = with_factors or bool(self.reduction.steps)
+        self._limits: dict[float, tuple[int, bool]] = {}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether BP's answer will do: the core is large, and each start soon led to one mode."""
+        is_simple = self.findings.modes.is_unique and self.findings.bp.sweeps <= _PLAIN_SWEEPS
+        return self._is_large and is_simple
+
+    @cached_property
+    def least_seconds(self) -> float:
+        """The shortest time in which it can sample and answer."""
+        return least_seconds(self._core) + self._closing_seconds
+
+    def has_time_to_sample(self, budget: Budget) -> bool:
+        return budget.remaining() > self.least_seconds
+
+    def run(self, effort: Effort, budget: Budget, needs_possible: bool = True) -> bool:
+        """Fill in `findings`. It returns False, with none, if elimination would cost less.
+
+        Raises:
+            ImpossibleEvidenceError: If Z proves to be 0.
+            NoPossibleStateError: If `needs_possible`, and a fair search finds no possible state.
+        """
+        effort = replace(effort, scale=effort.scale * self._size_factor)
+        seconds = effort.seconds_per_run(budget)
+        if not self.start(effort, budget, seconds):
+            return False
+        try:
+            if self._is_worth_sampling(effort, budget):
+                self._sample(effort, seconds, budget)
+            if not self.findings.runs:
+                self.without_samples(budget)
+        except NoPossibleStateError:
+            if needs_possible:
+                raise
+        return True
+
+    def start(self, effort: Effort, budget: Budget, seconds: float) -> bool:
+        """Run BP and look for modes, ahead of runs of this length. It returns as `run` does."""
+        core = self._core
+        if not core.num_variables:
+            return False
+        require_memory(core.footprint(per_entry=100, per_edge=400), "the general network")
+        self._may_give_up = budget.remaining() >= _SECONDS_TO_GIVE_UP
+        if not self._is_large and COSTS.reduces and self._limit(seconds)[1]:
+            return False
+        self.findings = survey(
+            core,
+            effort,
+            self._before_closing(budget),
+            guide=self._guidance(budget),
+            with_factors=self._with_factors,
+            will_sample=self.has_time_to_sample(budget) or bool(effort.draws),
+        )
+        return True
+
+    def go_on(self, seconds: float, budget: Budget) -> None:
+        """Sample for about this much longer, or up to the deadline."""
+        effort = Effort(seconds)
+        if budget.remaining() > self.least_seconds / 2:
+            self._sample(effort, effort.seconds_per_run(budget), budget)
+
+    def without_samples(self, budget: Budget) -> Self:
+        """Look for a possible state if none is known, since BP cannot tell that there is one."""
+        if self.findings.possible or not self._core.has_zero().any():
+            return self
+        random = np.random.default_rng(budget.seed)
+        logits = np.log(self.findings.bp.beliefs.states.clip(min=1e-30))
+        budget = self._before_closing(budget)
+        state = possible_state(self._core, random, budget, logits) if budget.remaining() else None
+        if state is not None:
+            self.findings = self.findings._replace(possible=[state])
+        elif not budget.is_timed:
+            raise NoPossibleStateError
+        return self
+
+    def _is_worth_sampling(self, effort: Effort, budget: Budget) -> bool:
+        if budget.is_timed:
+            return self.has_time_to_sample(budget)
+        if effort.draws or not self._is_large:
+            return True
+        is_enough = self.is_plain and effort.scale <= _MOST_SCALED
+        return not (is_enough or is_beyond_fixed_work(self._core, effort))
+
+    def _sample(self, effort: Effort, seconds: float, budget: Budget) -> None:
+        plan = self._collapsed_plan
+        if plan is None:
+            random = np.random.default_rng([budget.seed, 6])
+            plan = block_plan(self._target, self._limit(seconds)[0], seconds, random)
+        try:
+            self.findings = add_samples(self.findings, plan, effort, self._before_closing(budget))
+        except NoPossibleStateError:
+            if self._may_give_up and not self.findings.possible:
+                raise
+
+    def _guidance(self, budget: Budget) -> Floats | None:
+        """The guide's beliefs in the states of the core."""
+        if self._guide is None or budget.remaining() < _SECONDS_FOR_GUIDE * self.factors.num_slots:
+            return None
+        beliefs = self._guide(self.factors)
+        for step in self.reduction.steps:
+            if isinstance(step, Pruning):
+                beliefs = beliefs[step.state_target >= 0]
+            else:
+                beliefs = beliefs[step.kept[owners(step.original.state_start)]]
+        return beliefs
+
+    def _limit(self, seconds: float) -> tuple[int, bool]:
+        if seconds not in self._limits:
+            self._limits[seconds] = choose_limit(self._target, seconds, np.random.default_rng(0))
+        return self._limits[seconds]
+
+    def _before_closing(self, budget: Budget) -> Budget:
+        if budget.deadline is None:
+            return budget
+        return replace(budget, deadline=budget.deadline - self._closing_seconds)
+
+    @cached_property
+    def _target(self) -> Target:
+        core = self._core
+        require_memory(core.footprint(300, 900) + _BYTES_PER_STATE * len(core.unary), "the sampler")
+        return as_target(core)
+
+    @cached_property
+    def _collapsed_plan(self) -> Plan | None:
+        return collapsed_plan(self._core, self._target, np.random.default_rng(0))
+
+    @cached_property
+    def _is_large(self) -> bool:
+        return self._core.num_slots > LARGE_SLOTS
+
+    @property
+    def _size_factor(self) -> float:
+        return float(np.clip(self._core.num_entries / _USUAL_ENTRIES, 1, _MOST_SCALED))
+
+    @cached_property
+    def _closing_seconds(self) -> float:
+        """What carrying the estimates back and running the network take, roughly."""
+        factors = self.factors
+        expanding = factors.footprint(0.2e-6, 2e-6) if self.reduction.steps else 0.0
+        return 0.01 + expanding + factors.footprint(0.1e-6, 0.5e-6) + 2.5e-6 * len(factors.unary)
+
+
+def _reduced(factors: Factors) -> Reduction:
+    if len(factors.edge_variable) - factors.num_factors > factors.num_variables + _MANY_LOOPS:
+        compile_aside(warm_up_blocks, lay_out, run_sweeps)
+    degrees = np.bincount(factors.edge_variable, minlength=factors.num_variables)
+    if not COSTS.reduces and degrees.all():
+        return Reduction(factors, [])
+    if factors.is_shared:
+        return reduce(factors) if is_reducible(factors) else Reduction(factors, [])
+    if factors.num_factors > _MANY_FACTORS and np.mean(degrees <= 2) < _WORTHWHILE_FRINGE:
+        return Reduction(factors, [])
+    return reduce(factors)

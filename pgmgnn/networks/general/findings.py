@@ -1,0 +1,125 @@
+"""Running BP, the search for modes and the sampler on a loopy core."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pgmgnn.model.arrays import Floats, Ints
+from pgmgnn.model.cells import best_unaries
+from pgmgnn.model.factors import Beliefs, Factors
+from pgmgnn.runtime.budget import Budget
+from pgmgnn.sampling.ensemble import Effort, sample
+from pgmgnn.sampling.fixed_points import Propagation, propagate
+from pgmgnn.sampling.mode_weights import MOST_MODES, Weighed, weigh_by_annealing
+from pgmgnn.sampling.modes import HEAVY, Mode, Modes, ModeSearch
+from pgmgnn.sampling.plan import Plan
+from pgmgnn.sampling.run import Run, Starts, mean
+from pgmgnn.search.feasibility import possible_state
+
+# Shares of the time that is left, for BP and then for the search, if chains follow and if not.
+_BP_SHARE = {True: 0.3, False: 0.7}
+_SEARCH_SHARE = {True: 0.25, False: 0.7}
+_WEIGHING_SHARE = 0.1  # of the sampler's work or time
+_MODES_SHOWN = 3  # to the runs, as states to start from
+# A lone mode needs no chains of its own if it is this near to the runs' marginals and log Z.
+_NEAR_MARGINALS = 0.2
+_NEAR_LOG_Z = 1.0
+
+
+class Findings(NamedTuple):
+    """All that is known of a core."""
+
+    bp: Propagation
+    search: ModeSearch
+    modes: Modes  # that the search has found
+    possible: list[Ints]  # a few likely states of positive probability, if any have turned up
+    runs: list[Run]  # none if nothing was sampled
+    freed: float = 0.0  # the share of the variables that a block frees
+    weighed: Weighed | None = None  # by chains that started in the modes
+
+    @property
+    def core(self) -> Factors:
+        return self.bp.wiring.factors
+
+    @property
+    def annealed_log_z(self) -> float:
+        """The runs' estimate by annealing alone. It may fall short, but hardly ever overshoots."""
+        estimates = [run.diagnostics.annealed_log_z for run in self.runs]
+        return float(logsumexp(estimates) - np.log(len(estimates)))
+
+    def sampled(self) -> Beliefs:
+        """The plain mean of the runs."""
+        return mean([half for run in self.runs for half in run.halves])
+
+
+def survey(
+    core: Factors,
+    effort: Effort,
+    budget: Budget,
+    *,
+    guide: Floats | None = None,
+    with_factors: bool = True,
+    will_sample: bool = True,
+) -> Findings:
+    """Run BP and look for modes. Unless `will_sample`, that may take most of the time."""
+    bp = propagate(core, budget.share(_BP_SHARE[will_sample]), with_factors)
+    search = ModeSearch(bp, budget.share(_SEARCH_SHARE[will_sample]))
+    search.explore(guide, effort.scale)
+    modes = search.modes()
+    # BP can find a narrow mode that annealing passes by, such as a code's word.
+    beliefs = [bp.beliefs.states] if guide is None else [guide, bp.beliefs.states]
+    guesses = [best_unaries(core._replace(unary=one)) for one in beliefs]
+    possible = [mode.values for mode in modes.heavy()[:_MODES_SHOWN] if mode.score > -np.inf]
+    for values in guesses:
+        is_new = not any(np.array_equal(values, other) for other in possible)
+        if is_new and core.log_score(values) > -np.inf:
+            possible.append(values)
+    return Findings(bp, search, modes, possible, [])
+
+
+def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) -> Findings:
+    """Run the chains, or go on with them, and then weigh any modes that they may have misjudged.
+
+    Raises:
+        ImpossibleEvidenceError: If the search for a first state proves that there is none.
+        NoPossibleStateError: If it gives up.
+    """
+    core = findings.core
+    starts = Starts(findings.possible, lambda random: possible_state(core, random, budget))
+    share = 1 - _WEIGHING_SHARE if findings.modes.found else 1.0
+    runs = sample(plan, starts, effort, budget.share(share), findings.runs)
+    if not runs:
+        return findings
+    if findings.modes.found:
+        ends = np.array([run.draws[-1] for run in runs])
+        findings.search.account_for(ends, budget.share(_SEARCH_SHARE[True]))
+    freed = plan.freed / core.num_variables
+    findings = findings._replace(
+        modes=findings.search.modes(), runs=runs, freed=freed, weighed=None
+    )
+    if modes := _in_question(findings):
+        seconds = budget.remaining() if budget.is_timed else _WEIGHING_SHARE * effort.scale
+        with suppress(TimeoutError):
+            weighed = weigh_by_annealing(plan, modes, seconds, effort.draws, budget)
+            return findings._replace(weighed=weighed)
+    return findings
+
+
+def _in_question(findings: Findings) -> list[Mode]:
+    """The modes that are heavy enough to matter, unless the runs have plainly got them right."""
+    log_z = findings.annealed_log_z
+    found = findings.modes.found
+    if not found or found[0].log_z < log_z - HEAVY:
+        return []
+    # Bethe's estimate can be far too high, so the heaviest mode must not hide those that are real.
+    is_frozen = [mode.score > log_z - HEAVY for mode in found]
+    least = found[0].log_z - HEAVY
+    modes = [mode for mode, own in zip(found, is_frozen, strict=True) if own or mode.log_z > least]
+    by_ladder = np.mean([run.diagnostics.log_z for run in findings.runs])
+    if len(modes) == 1 and abs(modes[0].log_z - by_ladder) < _NEAR_LOG_Z:
+        gaps = np.abs(modes[0].beliefs - findings.sampled().states)
+        if gaps.max() < _NEAR_MARGINALS:
+            return []
+    return modes[:MOST_MODES]

@@ -1,0 +1,91 @@
+"""Choosing the sampler's moves for a model: blocks, or outer variables with their trees summed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmgnn.model.arrays import lengths, starts
+from pgmgnn.model.factors import Factors
+from pgmgnn.runtime.simd import LANES, lane_array
+from pgmgnn.sampling.blocks import Cycle, cover, planning_seconds, sweep_seconds
+from pgmgnn.sampling.chains import start_chains
+from pgmgnn.sampling.collapsed import new_messages, run_collapsed
+from pgmgnn.sampling.ladder import temperatures
+from pgmgnn.sampling.layout import Blocks, lay_out
+from pgmgnn.sampling.selection import choose_block
+from pgmgnn.sampling.target import Target
+from pgmgnn.sampling.trees import Trees, as_wide_factors, find_trees
+
+# The collapsed sampler counts the marginals of inner variables once in this many sweeps.
+SWEEPS_PER_COUNT = 4
+
+_MOST_SWEEPS_PER_CYCLE = 12
+_PLANNING_SHARE = 1 / 15  # of one run's time
+# Trees that are often zero at random states are hard constraints, which blocks handle better.
+_MOST_BROKEN_TREES = 0.1
+_SECONDS_PER_CELL = 9e-9
+
+
+class Plan(NamedTuple):
+    """What all runs on one model share."""
+
+    target: Target
+    cycle: Cycle  # With trees, its blocks only draw and count the inner variables.
+    trees: Trees | None = None
+
+    @property
+    def freed(self) -> float:
+        """How many variables a move redraws or sums out, on average."""
+        return self.cycle.freed if self.trees is None else len(self.trees.inner)
+
+
+def block_plan(
+    target: Target, max_clique: int, seconds: float, random: np.random.Generator
+) -> Plan:
+    """A cycle of blocks that is worth planning for runs of this many seconds."""
+    affordable = _PLANNING_SHARE * seconds / planning_seconds(target)
+    sweeps = int(np.clip(affordable, 2, _MOST_SWEEPS_PER_CYCLE))
+    return Plan(target, cover(target, max_clique, sweeps, random))
+
+
+def collapsed_plan(core: Factors, target: Target, random: np.random.Generator) -> Plan | None:
+    """A plan that sums out the model's trees, or None if the model does not suit one."""
+    trees = find_trees(core, target)
+    if trees is None:
+        return None
+    # One sweep at beta = 0 shows how many trees are zero by chance, and what a sweep costs.
+    messages = new_messages(target)
+    scores = run_collapsed(
+        target,
+        as_wide_factors(trees, target),
+        trees,
+        start_chains(target, random),
+        messages,
+        0,
+        temperatures(target, np.zeros((1, LANES))),
+        lane_array(0),
+        np.zeros((2, LANES - 1)),
+    )
+    if scores[0, 1].mean() > _MOST_BROKEN_TREES * (trees.tree_of.max() + 1):
+        return None
+    cells_per_factor = len(trees.cell_entry) / core.num_factors
+    reads = 2 * lengths(target.incident_start)[trees.outer] @ core.cardinalities[trees.outer]
+    seconds = _SECONDS_PER_CELL * (1 + cells_per_factor) * float(messages.sent[0] + reads)
+
+    blocks, counting = _counting_blocks(core, target, trees)
+    return Plan(target, Cycle(blocks, 0, seconds + counting / SWEEPS_PER_COUNT), trees)
+
+
+def _counting_blocks(core: Factors, target: Target, trees: Trees) -> tuple[Blocks, float]:
+    """One sweep that reaches every factor, with all inner variables in its first block.
+
+    Also returns its seconds.
+    """
+    inner, cells = choose_block(target, trees.inner, np.zeros(core.num_variables), np.inf)
+    is_alone = np.bincount(trees.tree_of)[trees.tree_of] == 1
+    others = np.unique(core.edge_variable[core.edge_start[:-1][is_alone]])
+    order = np.concatenate([inner, others])
+    block_start = starts([len(inner), *[1] * len(others)])
+    sweep_start = np.array([0, len(block_start) - 1])
+    blocks = Blocks(sweep_start, block_start, *lay_out(target, block_start, order))
+    return blocks, sweep_seconds(target, len(order), cells)
