@@ -26,7 +26,7 @@ MOST_MODES = 2 * LANES
 _ANNEALING = 0.6  # of each sampler's sweeps; the others count marginals
 _SECONDS_PER_STEP = 1.5e-4  # in Python
 _FEWEST_SWEEPS = 4
-_STRAY_VALUES = 0.05  # A draw from q_k has about this many values that its mode rules out.
+_STRAY_VALUES = 0.002  # A draw from q_k has about this many values that its mode rules out.
 _DEVIATIONS = 2.0  # standard errors in a bar
 _LEAST_LOG_Z_ERROR = 0.002
 # Bethe's estimate is exact for a frozen mode, and its error grows as the root of the entropy.
@@ -169,12 +169,20 @@ def _log_z_errors(log_weights: Floats, log_shares: Floats, members: Flags) -> Fl
     is_possible = np.isfinite(log_weights)
     chains = members.sum(axis=1)
     own = [log_weights[lanes] for lanes in members & is_possible]
-    variances = np.array([logs.var(ddof=1) if len(logs) > 1 else 1.0 for logs in own])
+    variances = np.array([_variance(logs) for logs in own])
     variances = (variances + np.minimum(np.median(variances), 10 * variances + 0.1)) / 2
     stayed = (members @ (np.exp(log_shares) * is_possible) / chains).clip(min=1e-3)
     log_second_moment = variances - np.log(stayed)
     spread = np.logaddexp(np.log1p(-1 / chains), log_second_moment - np.log(chains))
     return np.sqrt(spread.clip(min=0)) + _LEAST_LOG_Z_ERROR
+
+
+def _variance(log_weights: Floats) -> float:
+    """One chain that starts badly says little of the others, so low outliers are drawn in."""
+    if len(log_weights) < 2:
+        return 1.0
+    middle = np.median(log_weights)
+    return log_weights.clip(min=middle - 3 * (log_weights.max() - middle) - 0.5).var(ddof=1)
 
 
 def _towards_bethe(log_z: Floats, errors: Floats, modes: list[Mode]) -> Floats:

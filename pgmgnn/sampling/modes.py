@@ -27,6 +27,7 @@ HEAVY = 6.0  # nats below the heaviest mode, past which a mode does not matter
 
 _SAME = 0.05  # Beliefs this near to a mode's are on their way to it.
 _DISTINCT = 0.2  # A new mode differs from each other by this much, in some state.
+_SHARP = 0.85  # the share of the variables at which two draws from such a mode agree
 _PULL = 4.0  # nats, by which a start's messages favour its state
 _NOISES = (0.01, 1.0, 0.01, 0.2)  # Starts are grown at these temperatures in turn.
 _HUB_DEGREE = 4  # times the median
@@ -49,6 +50,11 @@ class Mode:
     values: Ints  # each variable's likeliest
     score: float  # of those values
     family: int
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether it lies close round one possible state, where Bethe's estimate is reliable."""
+        return self.score > -np.inf and self.beliefs @ self.beliefs > _SHARP * len(self.values)
 
 
 class Modes(NamedTuple):

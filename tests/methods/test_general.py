@@ -113,18 +113,10 @@ def test_the_shipped_weights_beat_the_chains_alone_on_unseen_families():
 
 @pytest.mark.parametrize("log_odds", [1.0, 3.0])
 def test_two_distant_modes_of_unequal_weight(log_odds):
-    """The chains weigh the modes by counting, so a usual run is off by about 0.035."""
     edges = complete(40)
     model = spin_model(np.full(40, log_odds / 80), edges, np.ones(len(edges)))
-
-    def miss(seed, **options):
-        result = GNNInference(model, **options).marginals(seed=seed)
-        gap = abs(result[0][1] - expit(log_odds))
-        assert gap < 1.5 * result.error[0]
-        return gap
-
-    assert np.mean([miss(seed) for seed in range(5)]) < 0.05
-    assert miss(0, replicas=132) < 0.05
+    result = GNNInference(model, replicas=4).marginals()
+    assert abs(result[0][1] - expit(log_odds)) < result.error[0] < 0.01
 
 
 def test_constraints_that_split_the_space():

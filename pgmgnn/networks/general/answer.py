@@ -27,6 +27,7 @@ _STATES_COMPARED = 16  # of each run, to see whether it has been in the modes
 _LACKING = 3  # The runs lack a state if they give it this many times less than the modes do.
 _ANNEALING_OVERSHOOT = 1.0  # nats, which are seldom passed
 _MOST_SHORTFALL = 3.0  # nats, of the runs' log Z below the weight of the states that they saw
+_LEAST_ERROR = 2e-6  # The sampler works in float32.
 _CONVERGED_ERROR = 0.03  # the mean bar of an answer that rests on modes
 
 
@@ -51,10 +52,17 @@ def answer(
     found = _weigh(network, factors, reduction, findings)
     if findings.weighed is not None:
         found = _with_modes(found, findings.weighed, factors, reduction, findings)
+    if findings.bp.is_settled and _is_forest(findings.core):  # Bethe's estimate is then exact.
+        found = found._replace(log_z=findings.bp.log_z, log_z_error=findings.bp.residual)
     # No state can weigh more than all of them together.
     least = max([-np.inf, *(mode.score for mode in findings.modes.found)])
     shortfall = max(least - found.log_z, 0.0)
-    return found._replace(log_z=found.log_z + shortfall, log_z_error=found.log_z_error + shortfall)
+    rounding = max(run.rounding for run in findings.runs)
+    return found._replace(
+        error=(found.error + rounding).clip(min=_LEAST_ERROR, max=1),
+        log_z=found.log_z + shortfall,
+        log_z_error=found.log_z_error + shortfall + rounding,
+    )
 
 
 def _weigh(
@@ -68,12 +76,11 @@ def _weigh(
             own = statistics(graph)
             converged = chains_agree(own)
             prediction = guarded(prediction, graph, own)
-    rounding = max((run.rounding for run in findings.runs), default=0.0)
     return Answer(
         prediction.probabilities.cpu().numpy(),
-        np.minimum(prediction.error.double().cpu().numpy() + rounding, 1),
+        prediction.error.double().cpu().numpy(),
         prediction.log_z.item(),
-        prediction.log_z_error.item() + rounding,
+        prediction.log_z_error.item(),
         converged,
         findings.sampled() if findings.runs else findings.bp.beliefs,
     )
@@ -131,7 +138,7 @@ def _with_modes(
     """
     core = findings.core
     # A light mode needs no weighing, but it does account for the runs that are stuck in it.
-    known = [*weighed.by_mode, *(mode.beliefs for mode in findings.modes.found)]
+    known = [*weighed.by_mode, *(mode.beliefs for mode in findings.modes.found if mode.is_sharp)]
     states = [run.draws[:: -(-len(run.draws) // _STATES_COMPARED)] for run in findings.runs]
     inside = float(are_typical(core, np.concatenate(states), known).mean())
     seen = _seen_by_runs(runs, findings)
@@ -148,7 +155,9 @@ def _with_modes(
     own_error = weighed.error + doubts(core, findings.modes._replace(unconfirmed=unvouched))
     apart = _largest(factors, np.abs(in_modes - runs.probabilities))
     rival_error = share * _carried(factors, reduction, weighed.beliefs, own_error)
-    rival_error += max(1 - share, unvouched) * runs.error + share_error * apart
+    rival_error += (
+        min(max(1 - share + share_error, unvouched), 1) * runs.error + share_error * apart
+    )
 
     gap = share * apart
     runs_lack = _largest(factors, rival - _LACKING * runs.probabilities) > runs.error
@@ -218,6 +227,11 @@ def _by_precision(errors: Floats, others: Floats) -> float:
     """The weight of an estimate with these errors, in its mean with another."""
     own, other = (np.mean(one**2) + 1e-300 for one in (errors, others))
     return float(other / (own + other))
+
+
+def _is_forest(core: Factors) -> bool:
+    links = len(core.edge_variable) - core.num_factors
+    return links < core.num_variables and links + core.parts().max() + 1 == core.num_variables
 
 
 def _largest(factors: Factors, of_states: Floats) -> Floats:
