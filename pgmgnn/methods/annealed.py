@@ -49,9 +49,10 @@ class AnnealedSolver(Method):
             with suppress(TooLargeError):
                 proposals = self.propose(core, np.random.default_rng(budget.seed), budget)
                 states.append(reduction.expand_values(_merged(core, proposals, budget)))
-        method = self.name if states else MAX_PRODUCT.name
         states.append(_max_product_state(factors, budget))
-        return ModeEstimate(_merged(factors.unshared(), states, budget), method=method)
+        if len(states) == 1:
+            return ModeEstimate(states[0], method=MAX_PRODUCT.name)
+        return ModeEstimate(_merged(factors.unshared(), states, budget), method=self.name)
 
     def search(self, factors: Factors, budget: Budget) -> ModeEstimate:
         return anytime_search(factors, budget, lambda: self)
@@ -74,8 +75,8 @@ def _max_product_state(factors: Factors, budget: Budget) -> Ints:
     """
     has_gates = factors.has_zero().any() or factors.arities.max() > 2
     method = _PATIENT_MAX_PRODUCT if has_gates else MAX_PRODUCT
-    values = method.mode(factors.unshared(), budget.share(0.5)).values
-    possible = repaired(factors, values, budget.share(0.7))
+    values = method.mode(factors, budget.share(0.5)).values
+    possible = repaired(factors, values, budget)
     return values if possible is None else possible
 
 

@@ -18,7 +18,7 @@ from pgmgnn.search.bounds import is_proved, rounding_error, trivial_bound
 from pgmgnn.search.decoding import decode
 
 _DECODE_EVERY = 25  # sweeps
-_DESCENT_SHARE = 0.6  # of the time that is left, since a decoding and a search follow
+_DESCENT_SHARE = 0.4  # of the time that is left, since a decoding and a search follow
 
 
 @dataclass(frozen=True)

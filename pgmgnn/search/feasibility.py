@@ -69,20 +69,32 @@ def repaired(factors: Factors, values: Ints, budget: Budget) -> Ints | None:
         return values
     if budget.remaining() < _LEAST_SECONDS:
         budget = Budget.starting_now(_LEAST_SECONDS, budget.seed)
+    steps = repair_steps(factors, values, budget)
+    return next((found for found in steps if found is not None), None)
+
+
+def repair_steps(factors: Factors, values: Ints, budget: Budget) -> Iterator[Ints | None]:
+    """Search for a possible state, in steps between which the caller may do other work.
+
+    It yields None after each step that finds none. It ends with the state, or with the budget.
+    """
     factors = factors.unshared()
     for solution in itertools.islice(parity_solutions(factors, values, budget), _PARITY_TRIES):
         if _is_possible(factors, solution):
-            return solution
+            yield solution
+            return
         if not budget.remaining():
-            return None
-    return _by_sat(factors, values, budget)
+            return
+        yield None
+    if budget.remaining():
+        yield from _sat_steps(factors, values, budget)
 
 
 def _is_possible(factors: Factors, values: Ints) -> bool:
     return bool(np.isfinite(factors.log_table[factors.selected_entries(values)]).all())
 
 
-def _by_sat(factors: Factors, values: Ints, budget: Budget) -> Ints | None:
+def _sat_steps(factors: Factors, values: Ints, budget: Budget) -> Iterator[Ints | None]:
     literals = _literals(factors, values)
     # A call must be able to give every Boolean a value.
     propagations = _PROPAGATIONS_PER_CALL + 2 * len(literals)
@@ -90,7 +102,7 @@ def _by_sat(factors: Factors, values: Ints, budget: Budget) -> Ints | None:
         for clauses in _clauses(factors, literals):
             stop_if_cancelled()
             if not budget.remaining():
-                return None
+                return
             solver.append_formula(clauses)
         for _ in itertools.count() if budget.is_timed else range(_CALLS_WITHOUT_DEADLINE):
             stop_if_cancelled()
@@ -98,12 +110,13 @@ def _by_sat(factors: Factors, values: Ints, budget: Budget) -> Ints | None:
             # Without this flag, python-sat would hold the GIL and take over the handler of Ctrl-C.
             is_satisfiable = solver.solve_limited(expect_interrupt=True)
             if is_satisfiable:
-                return first_states(factors, np.isin(literals, solver.get_model()))
+                yield first_states(factors, np.isin(literals, solver.get_model()))
+                return
             if is_satisfiable is not None:
                 raise ImpossibleEvidenceError
             if not budget.remaining():
-                break
-    return None
+                return
+            yield None
 
 
 def _literals(factors: Factors, values: Ints) -> Ints:

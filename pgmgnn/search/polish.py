@@ -9,12 +9,12 @@ import numpy as np
 from pgmgnn.elimination.reduction import Reduction, reduce
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
-from pgmgnn.runtime.budget import FIXED_WORK, Budget
+from pgmgnn.runtime.budget import FIXED_WORK, Budget, now
 from pgmgnn.runtime.threads import slices
 from pgmgnn.search.annealing import anneal, move_costs, start_chain
 from pgmgnn.search.blocks import Moves
 from pgmgnn.search.expansion import expanded, needs_only_expansion, suits_expansion
-from pgmgnn.search.feasibility import repaired
+from pgmgnn.search.feasibility import repair_steps
 from pgmgnn.search.restarts import fresh_starts
 
 _DEFAULT_ROUNDS = 4
@@ -28,6 +28,10 @@ _FEWEST_SWEEPS = 24
 _MOST_SWEEPS_PER_EFFORT = 1.5e-4
 _LABELS_PER_ROUND = 4
 _NEARLY_HARD = 20  # moves that cost this many cheap ones would swamp the mean cost
+# Until a possible state is known, looking for one gets this many times as long as all else, and at
+# least this many seconds in each turn.
+_REPAIR_TIME_RATIO = 2
+_LEAST_TURN = 0.05
 # For each second that is left. Reducing so many takes about a quarter of it.
 _EDGES_PER_SECOND = 1e5
 
@@ -98,7 +102,8 @@ class LocalSearch:
         self._current = start
         self._stale_rounds = 0
         self._searched_score = -np.inf  # The best that its own moves have reached.
-        self._may_repair = True
+        self._repair: Iterator[Ints | None] | None = None
+        self._repair_paused = now()
 
     @property
     def score(self) -> float:
@@ -146,13 +151,21 @@ class LocalSearch:
         self.make_possible()
 
     def make_possible(self) -> None:
-        """If the best state meets a zero, look for one that does not."""
-        if self._may_repair and self.score == -np.inf and self.budget.remaining():
-            # The same fixed work would only fail again.
-            self._may_repair = self.budget.is_timed
-            values = repaired(self.factors, self.best, self.budget.share(0.7))
+        """If the best state meets a zero, go on with the search for one that does not.
+
+        Annealing may find one first, so with a deadline the two take turns.
+        """
+        if self.score > -np.inf or not self.budget.remaining():
+            return
+        if self._repair is None:
+            self._repair = repair_steps(self.factors, self.best, self.budget)
+        turn_end = now() + max(_REPAIR_TIME_RATIO * (now() - self._repair_paused), _LEAST_TURN)
+        for values in self._repair:
             if values is not None:
                 self.offer(values)
+            elif self.budget.is_timed and now() > turn_end:
+                break
+        self._repair_paused = now()
 
     def _tried(self, record: _Record, move: Callable[[Ints], Ints], values: Ints) -> Ints:
         if self.random.random() * record.tries > 4 * record.gains or not self.budget.remaining():
