@@ -18,7 +18,9 @@ from pgmgnn.search.bounds import is_proved, rounding_error, trivial_bound
 from pgmgnn.search.decoding import decode
 
 _DECODE_EVERY = 25  # sweeps
-_DESCENT_SHARE = 0.4  # of the time that is left, since a decoding and a search follow
+# Of the time that is left. A search follows them.
+_DESCENT_SHARE = 0.4
+_DECODING_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class _Descent:
         self.bound = min(self.bound, bound + rounding_error(largest_messages(wiring, messages)))
 
         logits = factor_logits(wiring, messages, totals)
-        values = decode(factors, totals, logits, self._budget.share(0.3))
+        values = decode(factors, totals, logits, self._budget.share(_DECODING_SHARE))
         if factors.log_score(values) >= factors.log_score(self.best):
             self.best = values
         if is_proved(factors, self.best, self.bound):

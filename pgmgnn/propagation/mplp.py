@@ -32,17 +32,23 @@ def largest_messages(wiring: Wiring, messages: Floats) -> Floats:
 @kernel
 def descend(wiring: Wiring, messages: Floats, sweeps: int) -> Floats:
     """Update `messages` in place, and return their totals."""
-    factors, slot_start, states = wiring.factors, wiring.slot_start, wiring.slot_state
-    size, totals = wiring.scratch_size, total_messages(wiring, messages)
-    cavity, outgoing, scratch = np.empty(size), np.empty(size), np.empty(size)
+    factors = wiring.factors
+    slot_start = wiring.slot_start
+    states = wiring.slot_state
+    totals = total_messages(wiring, messages)
+    cavity = np.empty(wiring.scratch_size)
+    outgoing = np.empty(wiring.scratch_size)
+    scratch = np.empty(wiring.scratch_size)
     for _ in range(sweeps):
         for factor in range(len(factors.edge_start) - 1):
             edges = factors.edge_start[factor], factors.edge_start[factor + 1]
-            base, entry = slot_start[edges[0]], factors.entry_start[factor]
+            base = slot_start[edges[0]]
+            entry = factors.entry_start[factor]
             for slot in range(base, slot_start[edges[1]]):
                 cavity[slot - base] = totals[states[slot]] - messages[slot]
             contract(MAX_SUM, wiring.scaled, entry, slot_start, edges, cavity, outgoing, scratch)
             for slot in range(base, slot_start[edges[1]]):
                 share = (outgoing[slot - base] + cavity[slot - base]) / (edges[1] - edges[0])
-                totals[states[slot]], messages[slot] = share, share - cavity[slot - base]
+                totals[states[slot]] = share
+                messages[slot] = share - cavity[slot - base]
     return totals

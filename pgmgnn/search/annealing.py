@@ -52,7 +52,8 @@ def move_costs(chain: Chain) -> Floats:
 def _fill_fields(chain: Chain) -> None:
     factors = chain.factors
     for edge, variable in enumerate(factors.edge_variable):
-        first, stride = factors.state_start[variable], chain.edge_stride[edge]
+        first = factors.state_start[variable]
+        stride = chain.edge_stride[edge]
         entry = chain.entries[chain.edge_factor[edge]] - chain.values[variable] * stride
         for value in range(factors.state_start[variable + 1] - first):
             chain.fields[first + value] += factors.log_table[entry + value * stride]
@@ -61,8 +62,11 @@ def _fill_fields(chain: Chain) -> None:
 @kernel
 def anneal(chain: Chain, temperatures: Floats, random: np.random.Generator) -> None:
     """One Metropolis sweep over all states at each temperature."""
-    factors, values, fields = chain.factors, chain.values, chain.fields
-    state_start, table = factors.state_start, factors.log_table
+    factors = chain.factors
+    values = chain.values
+    fields = chain.fields
+    state_start = factors.state_start
+    table = factors.log_table
     for temperature in temperatures:
         for variable in range(len(values)):
             first = state_start[variable]
@@ -79,10 +83,12 @@ def anneal(chain: Chain, temperatures: Floats, random: np.random.Generator) -> N
             values[variable] = chosen - first
             for index in range(chain.incident_start[variable], chain.incident_start[variable + 1]):
                 edge = chain.incident[index]
-                factor, jump = chain.edge_factor[edge], (chosen - held) * chain.edge_stride[edge]
+                factor = chain.edge_factor[edge]
+                jump = (chosen - held) * chain.edge_stride[edge]
                 for other in range(factors.edge_start[factor], factors.edge_start[factor + 1]):
                     if other != edge:
-                        neighbour, stride = factors.edge_variable[other], chain.edge_stride[other]
+                        neighbour = factors.edge_variable[other]
+                        stride = chain.edge_stride[other]
                         entry = chain.entries[factor] - values[neighbour] * stride
                         for state in range(state_start[neighbour], state_start[neighbour + 1]):
                             fields[state] += table[entry + jump] - table[entry]

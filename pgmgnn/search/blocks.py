@@ -19,7 +19,8 @@ from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.search.restriction import restrict
 
 # A large model is taken a window at a time, so that a move can stop at a deadline.
-_WINDOW, _MOST_WINDOWS = 6_000, 64
+_WINDOW = 6_000  # variables
+_MOST_WINDOWS = 64
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Moves:
     def _solve_block(self, factors: Factors, values: Ints) -> Ints:
         size = factors.num_variables
         clique = max(self.effort / max(size, 100), 16.0)
-        order, free = narrow_order(factors, self.random.random(size), clique), np.zeros(size, bool)
+        order = narrow_order(factors, self.random.random(size), clique)
+        free = np.zeros(size, bool)
         free[order] = True
         block = restrict(factors, _states(factors, free), values)
         buckets = plan_buckets(block.factors, (np.cumsum(free) - 1)[order])

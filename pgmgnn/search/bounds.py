@@ -52,7 +52,11 @@ def score_terms(factors: Factors, values: Ints) -> Floats:
 def precise_score(factors: Factors, values: Ints) -> float:
     """Return a state's score. Unlike `log_score`, it keeps the small terms if huge ones cancel."""
     terms = score_terms(factors, values)
-    return float(terms.sum()) if np.abs(terms).max() < HUGE else math.fsum(terms)
+    if np.abs(terms).max() >= HUGE:
+        return math.fsum(terms)
+    # This is the order in which `log_score` adds, so that the two agree to the last digit.
+    constant, unaries, entries = np.split(terms, [1, 1 + factors.num_variables])
+    return float(constant[0] + unaries.sum() + entries.sum())
 
 
 def tolerance(factors: Factors, values: Ints) -> float:
@@ -71,7 +75,13 @@ def is_proved(factors: Factors, values: Ints, bound: float) -> bool:
     A bound that lies well below the score is wrong, so it proves nothing either.
     """
     score = precise_score(factors, values)
-    if not np.isfinite(score):
+    if is_clearly_apart(score, bound):
         return False
     gap = abs(bound - score)
     return gap <= RELATIVE_TOLERANCE * abs(score) or gap <= tolerance(factors, values)
+
+
+def is_clearly_apart(score: float, bound: float) -> bool:
+    """Say whether no tolerance could let this bound prove this score, which needs no tables."""
+    widest = ABSOLUTE_TOLERANCE + _MOST_FOR_CANCELLATION + RELATIVE_TOLERANCE * abs(score)
+    return score == -np.inf or abs(bound - score) > widest

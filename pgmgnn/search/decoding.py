@@ -12,6 +12,7 @@ import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.model.arrays import Flags, Floats, Ints, grouped, owners
+from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.entries import advance, entries_of, scope_of
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
@@ -29,9 +30,10 @@ from pgmgnn.simplify.consistency import (
     strike,
 )
 
-# Past this many dead ends, or the deadline, the search gives up on the zeros.
+# Past this many dead ends, the search gives up on the zeros.
 _MAX_DEAD_ENDS = 2000
 _VISIT_WORK = 16  # what a look at a factor costs besides its entries
+_SLICE_WORK = SLICE_WORK // 8  # An entry takes several times as long here as in a sweep.
 _FOUND, _GAVE_UP, _NO_SOLUTION, _UNFINISHED = range(4)
 
 
@@ -49,24 +51,49 @@ class _Search(NamedTuple):
 def decode(
     factors: Factors, state_logits: Floats, entry_logits: Floats, budget: Budget = FIXED_WORK
 ) -> Ints:
-    """The logits are log beliefs up to a constant, laid out like `unary` and `log_table`."""
-    has_zero, (values, marks) = factors.has_zero(), np.zeros((2, factors.num_variables), np.int64)
-    incidence = owners(factors.edge_start), *grouped(factors.edge_variable, factors.num_variables)
+    """Return a state of a pruned, unshared model. It may meet a zero if the search gives up.
+
+    Args:
+        factors: The model.
+        state_logits: Log beliefs up to a constant, laid out like `unary`.
+        entry_logits: The same, laid out like `log_table`.
+        budget: At its deadline, each variable that is left takes its own likeliest state.
+
+    Raises:
+        ImpossibleEvidenceError: The search shows that every state meets a zero.
+    """
+    likeliest = best_unaries(factors._replace(unary=state_logits))
+    if not budget.remaining() and factors.footprint(2, _VISIT_WORK) > _SLICE_WORK:
+        return likeliest
+    values = likeliest.copy()
+    search = _Search(
+        factors,
+        state_logits,
+        entry_logits,
+        owners(factors.edge_start),
+        *grouped(factors.edge_variable, factors.num_variables),
+        marks=np.zeros_like(values),
+        progress=np.zeros(2, np.int64),
+    )
+    order = _order(search)
 
     def attempt(constraints: Flags) -> int:
-        search = _Search(factors, state_logits, entry_logits, *incidence, marks, np.array([0, 0]))
-        domains, order = start_domains(factors, constraints), _order(search)
+        search.progress[:] = 0
+        domains = start_domains(factors, constraints)
         while (outcome := _assign(search, domains, order, values)) == _UNFINISHED:
             stop_if_cancelled()
-            if constraints.any() and not budget.remaining():
-                return _GAVE_UP
+            if not budget.remaining():
+                break
         return outcome
 
+    has_zero = factors.has_zero()
     outcome = attempt(has_zero)
+    if outcome == _GAVE_UP:
+        outcome = attempt(np.zeros_like(has_zero))
     if outcome == _NO_SOLUTION:
         raise ImpossibleEvidenceError
-    if outcome == _GAVE_UP:
-        attempt(np.zeros_like(has_zero))
+    left = order[search.progress[0] :] if outcome == _UNFINISHED else order[:0]
+    values[left] = likeliest[left]
     return values
 
 
@@ -87,12 +114,15 @@ def _order(search: _Search) -> Ints:
     # Variables that touch the part grown so far (0) come before those that do not (1).
     heap = [(1, uncertainty[variable], variable) for variable in range(size)]
     heapq.heapify(heap)
-    order, count = np.empty(size, np.int64), 0
-    reached, done = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    order = np.empty(size, np.int64)
+    reached = np.zeros(size, np.bool_)
+    done = np.zeros(size, np.bool_)
+    count = 0
     while count < size:
         variable = heapq.heappop(heap)[2]
         if not done[variable]:
-            done[variable], order[count] = True, variable
+            done[variable] = True
+            order[count] = variable
             count += 1
             for edge in _edges(search, variable):
                 for other in scope_of(search.factors, search.edge_factor[edge]):
@@ -110,11 +140,15 @@ def _best_value(search: _Search, domains: Domains, variable: int) -> int:
     scores = search.state_logits[first:last].copy()
     for edge in _edges(search, variable):
         factor = search.edge_factor[edge]
-        scope, axis = scope_of(factors, factor), edge - factors.edge_start[factor]
-        free, given = np.full(last - first, -np.inf), np.full(last - first, -np.inf)
+        scope = scope_of(factors, factor)
+        axis = edge - factors.edge_start[factor]
+        # The factor's best logit for each value: of all entries, and of those still allowed.
+        free = np.full(last - first, -np.inf)
+        given = np.full(last - first, -np.inf)
         states = factors.state_start[scope]
         for entry in entries_of(factors, factor):
-            value, logit = states[axis] - first, search.entry_logits[entry]
+            value = states[axis] - first
+            logit = search.entry_logits[entry]
             free[value] = max(free[value], logit)
             if logit > given[value] and all_allowed(domains.allowed, states):
                 given[value] = logit
@@ -131,13 +165,17 @@ def _best_value(search: _Search, domains: Domains, variable: int) -> int:
 @kernel
 def _assign(search: _Search, domains: Domains, order: Ints, values: Ints) -> int:
     """Go on with a depth-first search, for one slice of work."""
-    state_start, allowed, counts = search.factors.state_start, domains.allowed, domains.counts
-    marks, (depth, dead_ends) = search.marks, search.progress
-    work_limit = counts[WORK] + SLICE_WORK
+    state_start = search.factors.state_start
+    allowed = domains.allowed
+    counts = domains.counts
+    marks = search.marks
+    depth, dead_ends = search.progress
+    work_limit = counts[WORK] + _SLICE_WORK
     while counts[WORK] < work_limit:
         alive = propagate(domains, work_limit)
         while not alive:
-            depth, dead_ends = depth - 1, dead_ends + 1
+            depth -= 1
+            dead_ends += 1
             if depth < 0 or dead_ends > _MAX_DEAD_ENDS:
                 return _NO_SOLUTION if depth < 0 else _GAVE_UP
             variable = order[depth]
@@ -149,10 +187,12 @@ def _assign(search: _Search, domains: Domains, order: Ints, values: Ints) -> int
             if depth == len(order):
                 return _FOUND
             variable = order[depth]
-            marks[depth], values[variable] = counts[STRUCK], _best_value(search, domains, variable)
+            marks[depth] = counts[STRUCK]
+            values[variable] = _best_value(search, domains, variable)
             for state in range(state_start[variable], state_start[variable + 1]):
                 if allowed[state] and state != state_start[variable] + values[variable]:
                     strike(domains, variable, state)
             depth += 1
-    search.progress[0], search.progress[1] = depth, dead_ends
+    search.progress[0] = depth
+    search.progress[1] = dead_ends
     return _UNFINISHED

@@ -18,10 +18,14 @@ from pgmgnn.runtime.compiled import kernel
 from pgmgnn.search.bounds import trivial_bound
 from pgmgnn.search.flow import Arcs, arcs_between, sink_side
 
-# With more entries than these, other moves cost far more than they add: where tables favour
-# agreement, and elsewhere.
+# With more entries than these, other moves cost far more than they add: without a deadline, and
+# with one.
 _LARGE = 2**20
 _HUGE = 2**24
+# What it takes to prepare the other moves; and so little time that nobody would notice it.
+_SECONDS_PER_ENTRY = 1.5e-7
+_SECONDS_PER_FACTOR = 5e-6
+_LEAST_SECONDS = 0.05
 _MOST_CYCLES = 20
 _LEAST_GAIN = 1e-4  # of a cycle through the labels, as a share of the gap to the trivial bound
 
@@ -41,8 +45,11 @@ def suits_expansion(factors: Factors) -> bool:
 
 
 def needs_only_expansion(factors: Factors, budget: Budget) -> bool:
-    """Of a model that suits it: whether the other moves are too slow for the time that is left."""
-    return factors.num_entries > (_HUGE if budget.is_timed and budget.remaining() else _LARGE)
+    """Say, of a model that suits expansion, whether the other moves are too slow to add."""
+    if not budget.is_timed:
+        return factors.num_entries > _LARGE
+    seconds = _SECONDS_PER_ENTRY * factors.num_entries + _SECONDS_PER_FACTOR * factors.num_factors
+    return factors.num_entries > _HUGE or seconds > max(budget.remaining(), _LEAST_SECONDS)
 
 
 def expanded(factors: Factors, start: Ints, budget: Budget) -> Ints:

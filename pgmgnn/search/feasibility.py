@@ -133,7 +133,7 @@ def _literals(factors: Factors, values: Ints) -> Ints:
     return literals
 
 
-def _clauses(factors: Factors, literals: Ints) -> Iterator[list[list[int]]]:
+def _clauses(factors: Factors, literals: Ints) -> Iterator[Iterator[list[int]]]:
     """Yield, in batches, clauses that give each variable a state and no zero all of its states.
 
     A variable may be given several states at once, and any one of them will then do.
@@ -149,6 +149,7 @@ def _clauses(factors: Factors, literals: Ints) -> Iterator[list[list[int]]]:
         yield _split(negated, bounds[first : first + _ZEROS_AT_A_TIME + 1])
 
 
-def _split(literals: Ints, bounds: Ints) -> list[list[int]]:
+def _split(literals: Ints, bounds: Ints) -> Iterator[list[int]]:
+    """Give the clauses one at a time. Many live lists would set off the garbage collector."""
     listed = literals[bounds[0] : bounds[-1]].tolist()
-    return [listed[first:last] for first, last in itertools.pairwise((bounds - bounds[0]).tolist())]
+    return (listed[first:last] for first, last in itertools.pairwise((bounds - bounds[0]).tolist()))

@@ -5,20 +5,26 @@ the system is one Python integer: bit 0 is its right side, and each higher bit i
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.model.arrays import Ints
+from pgmgnn.model.arrays import Flags, Ints, lengths, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.threads import stop_if_cancelled
 
 _WIDEST_TABLE = 16  # variables
+_CHECKS_AT_A_TIME = 16  # between looks at the clock
 # The rows may fill in, and this many variables times checks then take 256 MiB.
 _MOST_BITS = 2**31
 
-_Check = tuple[list[int], int]  # Its variables, and their sum modulo 2.
+
+class _Checks(NamedTuple):
+    start: Ints  # (checks + 1,)
+    variables: Ints  # those of each check in turn
+    is_odd: Flags  # (checks,) whether their sum is odd
 
 
 def parity_solutions(factors: Factors, values: Ints, budget: Budget) -> Iterator[Ints]:
@@ -31,12 +37,12 @@ def parity_solutions(factors: Factors, values: Ints, budget: Budget) -> Iterator
     Raises:
         ImpossibleEvidenceError: The checks contradict each other.
     """
-    checks = list(_checks(factors))
-    if all(len(scope) < 3 for scope, _ in checks):
+    checks = _checks(factors)
+    if lengths(checks.start).max(initial=0) < 3:
         return
-    degrees = np.bincount([variable for scope, _ in checks for variable in scope])
+    degrees = np.bincount(checks.variables)
     variables = np.flatnonzero(degrees)
-    if len(variables) * min(len(checks), len(variables)) > _MOST_BITS:
+    if len(variables) * min(len(checks.is_odd), len(variables)) > _MOST_BITS:
         return
     # The highest bits are eliminated first. Among variables whose unaries are as undecided, those
     # in few checks go first, which keeps the rows sparse.
@@ -56,7 +62,7 @@ def parity_solutions(factors: Factors, values: Ints, budget: Budget) -> Iterator
         preferred = random.integers(2, size=len(variables))
 
 
-def _checks(factors: Factors) -> Iterator[_Check]:
+def _checks(factors: Factors) -> _Checks:
     """Find each set of a binary table's variables whose sum is the same at all non-zero entries.
 
     They are where the Walsh-Hadamard transform of the table's support is as large as it can be.
@@ -64,6 +70,9 @@ def _checks(factors: Factors) -> Iterator[_Check]:
     arities = factors.arities
     is_candidate = factors.has_zero() & (arities <= _WIDEST_TABLE)
     is_candidate &= factors.table_sizes == 2 ** arities.clip(max=_WIDEST_TABLE)
+    sizes = [np.zeros(0, np.int64)]
+    variables = [np.zeros(0, np.int64)]
+    is_odd = [np.zeros(0, bool)]
     for arity in np.unique(arities[is_candidate]).tolist():
         chosen = np.flatnonzero(is_candidate & (arities == arity))
         entries = factors.entry_start[chosen, None] + np.arange(2**arity)
@@ -77,23 +86,26 @@ def _checks(factors: Factors) -> Iterator[_Check]:
 
         tables, subsets = np.nonzero(is_check)
         scopes = factors.edge_variable[factors.edge_start[chosen[tables], None] + np.arange(arity)]
-        is_member = subsets[:, None] >> np.arange(arity)[::-1] & 1
-        is_odd = spectrum[tables, subsets] < 0
-        for scope, odd in zip(
-            np.where(is_member, scopes, -1).tolist(), is_odd.tolist(), strict=True
-        ):
-            yield [variable for variable in scope if variable >= 0], int(odd)
+        is_member = (subsets[:, None] >> np.arange(arity)[::-1]) % 2 == 1
+        sizes.append(is_member.sum(axis=1))
+        variables.append(scopes[is_member])
+        is_odd.append(spectrum[tables, subsets] < 0)
+    return _Checks(starts(np.concatenate(sizes)), np.concatenate(variables), np.concatenate(is_odd))
 
 
-def _echelon_form(checks: list[_Check], variables: Ints, budget: Budget) -> dict[int, int] | None:
+def _echelon_form(checks: _Checks, variables: Ints, budget: Budget) -> dict[int, int] | None:
     """Return rows with the same solutions, each under its highest bit; or None at the deadline."""
-    bit_of = {variable: bit for bit, variable in enumerate(variables.tolist(), start=1)}
+    bit_of = np.zeros(variables.max() + 1, np.int64)
+    bit_of[variables] = 1 + np.arange(len(variables))
+    bits = bit_of[checks.variables].tolist()
+    start = checks.start.tolist()
     pivots: dict[int, int] = {}
-    for scope, odd in checks:
-        stop_if_cancelled()
-        if not budget.remaining():
-            return None
-        row = odd + sum(1 << bit_of[variable] for variable in scope)
+    for check, is_odd in enumerate(checks.is_odd.tolist()):
+        if check % _CHECKS_AT_A_TIME == 0:
+            stop_if_cancelled()
+            if not budget.remaining():
+                return None
+        row = is_odd + sum(1 << bit for bit in bits[start[check] : start[check + 1]])
         while (highest := row.bit_length() - 1) in pivots:
             row ^= pivots[highest]
         if row == 1:

@@ -12,7 +12,7 @@ from pgmgnn.model.cells import first_states
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.threads import stop_if_cancelled, thread_count
-from pgmgnn.search.bounds import RELATIVE_TOLERANCE, tolerance, trivial_bound
+from pgmgnn.search.bounds import is_clearly_apart, is_proved, tolerance, trivial_bound
 from pgmgnn.search.dual import Dual
 from pgmgnn.search.ilp import num_columns, solve_by_ilp
 from pgmgnn.search.polish import LocalSearch
@@ -25,8 +25,6 @@ _GROWTH = 2.5
 _MOST_EFFORT = 1e9
 # A step makes progress if the gap or the model shrinks to this share of what it was.
 _PROGRESS = 0.8
-# No bound that lies further than this above a score, beside its relative tolerance, proves it.
-_CLEARLY_APART = 1e-6
 # HiGHS gets somewhere on about this many columns a second, and on more where zeros help its bound.
 _COLUMNS_PER_SECOND = 1_500
 _GAIN_FROM_ZEROS = 12
@@ -69,10 +67,9 @@ class Prover:
         while self._from_ilp:
             self._accept(self._from_ilp.popleft())
         search = self._search
-        gap = self.bound - search.score
-        if gap == np.inf or gap > _CLEARLY_APART + RELATIVE_TOLERANCE * abs(search.score):
+        if is_clearly_apart(search.score, self.bound):
             return False
-        return gap <= tolerance(search.factors, search.best)
+        return is_proved(search.factors, search.best, self.bound)
 
     def step(self, budget: Budget) -> bool:
         """Descend, strike out, and eliminate. Say whether the gap or the model shrank by much."""

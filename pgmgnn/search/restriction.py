@@ -27,14 +27,17 @@ class Restriction(NamedTuple):
 
 def restrict(factors: Factors, states: Flags, values: Ints) -> Restriction:
     """Only these states, and those that `values` holds. Zeros are not propagated."""
-    held, variable_of = factors.state_start[:-1] + values, owners(factors.state_start)
+    held = factors.state_start[:-1] + values
+    variable_of = owners(factors.state_start)
     allowed = states.copy()
     allowed[held] = True
     counts = np.bincount(variable_of[allowed], minlength=len(values))
     is_free = counts > 1
     kept = np.flatnonzero(allowed & is_free[variable_of])
-    value_of, state_start = kept - factors.state_start[variable_of[kept]], starts(counts[is_free])
-    place, unary = np.where(is_free, np.cumsum(is_free) - 1, -1), factors.unary[kept]
+    value_of = kept - factors.state_start[variable_of[kept]]
+    state_start = starts(counts[is_free])
+    place = np.where(is_free, np.cumsum(is_free) - 1, -1)
+    unary = factors.unary[kept]
     tables = _cut_tables(factors, values, place, state_start, value_of, unary)
     own = np.searchsorted(kept, held[is_free]) - state_start[:-1]
     left = Factors(state_start, unary, *tables)
@@ -46,20 +49,29 @@ def _cut_tables(
     factors: Factors, values: Ints, place: Ints, state_start: Ints, value_of: Ints, unary: Floats
 ) -> tuple[Ints, Ints, Ints, Floats]:
     """The last four arrays of the model that is left. A table of one variable goes to `unary`."""
-    edge_start, entry_start = np.zeros_like(factors.edge_start), np.zeros_like(factors.entry_start)
-    edge_variable, table = np.empty_like(factors.edge_variable), np.empty_like(factors.log_table)
-    scope, strides, states = np.empty(64, np.int64), np.empty(64, np.int64), np.empty(64, np.int64)
+    edge_start = np.zeros_like(factors.edge_start)
+    entry_start = np.zeros_like(factors.entry_start)
+    edge_variable = np.empty_like(factors.edge_variable)
+    table = np.empty_like(factors.log_table)
+    # These describe the free variables of one factor at a time.
+    scope = np.empty(64, np.int64)
+    strides = np.empty(64, np.int64)
+    states = np.empty(64, np.int64)
     count = 0
     for factor in range(len(edge_start) - 1):
         first = factors.entry_start[factor]
-        stride, arity, size = factors.entry_start[factor + 1] - first, 0, 1
+        stride = factors.entry_start[factor + 1] - first
+        arity = 0
+        size = 1
         for variable in scope_of(factors, factor):
             stride //= factors.state_start[variable + 1] - factors.state_start[variable]
             own = place[variable]
             if own < 0:
                 first += stride * values[variable]
             else:
-                scope[arity], strides[arity], states[arity] = own, stride, state_start[own]
+                scope[arity] = own
+                strides[arity] = stride
+                states[arity] = state_start[own]
                 size *= state_start[own + 1] - state_start[own]
                 arity += 1
         if arity == 1:
@@ -80,5 +92,6 @@ def _cut_tables(
             count += 1
             edge_start[count] = edge_start[count - 1] + arity
             entry_start[count] = entry_start[count - 1] + size
-    edges, entries = edge_variable[: edge_start[count]], table[: entry_start[count]]
+    edges = edge_variable[: edge_start[count]]
+    entries = table[: entry_start[count]]
     return edge_start[: count + 1], edges, entry_start[: count + 1], entries
