@@ -13,7 +13,7 @@ import pyagrum as gum
 
 from benchmarks import marginals, suites
 from pgmgnn import FactorModel
-from pgmgnn.queries.results import mean_hellinger
+from pgmgnn.engines.results import mean_hellinger
 
 SAMPLERS = ["GibbsSampling", "WeightedSampling", "ImportanceSampling"]
 

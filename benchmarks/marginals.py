@@ -19,7 +19,7 @@ from tqdm import tqdm
 import pgmgnn
 from benchmarks import ablations, suites
 from benchmarks.reproduction import markdown_table
-from pgmgnn.queries.results import mean_hellinger
+from pgmgnn.engines.results import mean_hellinger
 
 Engines = dict[str, Callable[[Any], Any]]
 

@@ -13,7 +13,7 @@ import pgmgnn
 from benchmarks import scenes
 from benchmarks.reproduction import markdown_table
 from pgmgnn import AutoInference, Count, FactorModel, GNNInference, NoisyOr, TruncatedLinear
-from pgmgnn.queries.results import mean_hellinger
+from pgmgnn.engines.results import mean_hellinger
 
 Row = tuple[str, str]
 

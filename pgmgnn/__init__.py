@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pgmgnn.engines.results import Assignment, Marginals
     from pgmgnn.errors import (
         AccuracyWarning,
         ConvergenceWarning,
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from pgmgnn.model.structured.noisy import NoisyOr
     from pgmgnn.model.structured.parity import Parity
     from pgmgnn.networks.checkpoint import Checkpoint
-    from pgmgnn.queries.results import Assignment, Marginals
+    from pgmgnn.training.dataset import make_dataset
     from pgmgnn.training.fit import fit
     from pgmgnn.training.generators.ising import ising_model
 
@@ -63,6 +64,7 @@ __all__ = [
     "fit",
     "ising_model",
     "learn_parameters",
+    "make_dataset",
     "read_evidence",
     "read_model",
     "read_uai",
@@ -77,13 +79,14 @@ _HOMES = {
     "errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
     "io.pyg.mappings": ["to_pyg"],
     "inference.engines": [name for name in __all__ if name.endswith("Inference")],
-    "queries.results": ["Assignment", "Marginals"],
+    "engines.results": ["Assignment", "Marginals"],
     "io.factor_model": ["FactorModel"],
     "model.structured.count": ["Count"],
     "model.structured.distances": ["Potts", "TruncatedLinear"],
     "model.structured.noisy": ["NoisyOr"],
     "model.structured.parity": ["Parity"],
     "learning.learn": ["learn_parameters"],
+    "training.dataset": ["make_dataset"],
     "training.fit": ["fit"],
     "io.formats.read": ["read_model"],
     "io.formats.uai": ["read_evidence", "read_uai"],

@@ -54,8 +54,9 @@ class Costs:
     # Work for each row. Past this, it pays to plan each row apart, with the states that its
     # evidence rules out gone, and to share its largest cliques among threads.
     work_per_row: float = 2**21
-    # Edges. A larger model is not tried with one plan for all rows.
+    # Edges, and table entries. A larger model is not tried with one plan for all rows.
     most_edges_for_rows: int = 20_000
+    most_entries_for_rows: int = 2**20
     # Rows. From this many on, vector lanes fill up, and a longer search for one plan pays.
     many_rows: int = 16
     # Seconds for each row. With less time than this, rows cannot each have a run of the sampler.

@@ -30,14 +30,27 @@ def uai_folder():
 
 
 @pytest.fixture
-def nothing_is_cheap(monkeypatch):
+def costs(monkeypatch):
+    """A function that moves thresholds in the table of costs, until the test ends."""
+    from pgmgnn.costs import COSTS
+    from pgmgnn.model.structure import PLANS
+
+    def move(**thresholds):
+        for name, value in thresholds.items():
+            monkeypatch.setattr(COSTS, name, value)
+        PLANS.clear()
+
+    yield move
+    PLANS.clear()
+
+
+@pytest.fixture
+def nothing_is_cheap(costs):
     """Small models then take the ways that hard ones do, in engines that are not exact."""
-    from pgmgnn.errors import TooLargeError
-    from pgmgnn.methods.exact import ExactSolver
+    costs(cheap_work=0, small_work_per_variable=0, work_before_sampling=0)
 
-    def plan(self, *arguments, plan=ExactSolver.plan):
-        if self.has_fallback:
-            raise TooLargeError("nothing is cheap")
-        return plan(self, *arguments)
 
-    monkeypatch.setattr(ExactSolver, "plan", plan)
+@pytest.fixture
+def no_shortcuts(costs, nothing_is_cheap):
+    """Even a tree then goes to an approximate engine's own method."""
+    costs(reduces=False)

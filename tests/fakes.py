@@ -4,20 +4,31 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.inference.adapter import Adapter
 from pgmgnn.methods.exact import ExactSolver
-from pgmgnn.queries.methods import Method
+from pgmgnn.methods.method import Ability, Method
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 
 
-@dataclass
-class FakeSampler:
+@dataclass(eq=False)
+class FakeSampler(Method):
+    abilities = (
+        Ability.MARGINALS
+        | Ability.COUNTS
+        | Ability.DRAWS
+        | Ability.MODE
+        | Ability.ERRORS
+        | Ability.MORE_TIME
+    )
+
     error: float = 0.02
     converged: bool = True
+    name: str = "fake"
     calls: list = field(default_factory=list)  # (task, variables, seconds left, seed)
 
-    def engine(self, model):
-        return Adapter(model, Method("fake", self))
+    def engine(self, model, **options):
+        return Adapter(model, Strategy("fake", (self,), **options))
 
     def marginals(self, batch, budget):
         estimates = ExactSolver().marginals(batch, FIXED_WORK)
@@ -26,14 +37,19 @@ class FakeSampler:
             for factors, one in zip(batch, estimates, strict=True)
         ]
 
+    def factor_marginals(self, factors, budget):
+        estimate = ExactSolver().factor_marginals(factors, FIXED_WORK)
+        return replace(self._blur("counts", factors, estimate, budget), log_z_error=0.25)
+
     def draws(self, factors, count, budget):
         estimate = ExactSolver().draws(factors, count, Budget(seed=budget.seed))
         return self._blur("draws", factors, estimate, budget)
 
     def mode(self, factors, budget):
-        return replace(ExactSolver().mode(factors, FIXED_WORK), exact=False, upper_bound=None)
+        estimate = ExactSolver().mode(factors, FIXED_WORK)
+        return replace(estimate, exact=False, upper_bound=None, method=None)
 
     def _blur(self, task, factors, estimate, budget):
         self.calls.append((task, factors.num_variables, budget.remaining(), budget.seed))
         error = np.full(len(factors.unary), self.error)
-        return replace(estimate, exact=False, converged=self.converged, error=error)
+        return replace(estimate, exact=False, converged=self.converged, error=error, method=None)

@@ -15,12 +15,12 @@ from scipy.ndimage import gaussian_filter
 
 import pgmgnn
 from benchmarks.modes.large import LARGE
+from pgmgnn.engines.engine import Engine
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.anytime import AnytimeSolver
 from pgmgnn.methods.method import Ability
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.queries import methods
-from pgmgnn.queries.engine import Engine
 from pgmgnn.training.examples import TEST, TRAINING
 from pgmgnn.training.generators.draft import edges_of
 from pgmgnn.training.generators.left_out import triangular
@@ -41,7 +41,7 @@ class _NoNetwork:
 
 
 def _network_off(model: Any) -> Engine:
-    return Engine(model, methods.Method("off", AnytimeSolver(_NoNetwork)))
+    return Engine(model, Strategy("off", (AnytimeSolver(_NoNetwork),)))
 
 
 def _untrained(model: Any) -> Engine:

@@ -55,7 +55,7 @@ def compare(
     if output is not None and output.suffix.lower() == ".csv":
         write_atomically(output, to_csv(table).encode())
     elif output is not None:
-        from pgmgnn.queries.plots import plot_comparison
+        from pgmgnn.engines.plots import plot_comparison
 
         picture = io.BytesIO()
         plot_comparison(table).savefig(picture, format=output.suffix[1:].lower(), dpi=150)
@@ -66,7 +66,7 @@ def _measure(
     model: Any, observed: dict[Any, Any], engines: list[EngineName], checkpoint: str | None
 ) -> Iterator[dict[str, Any]]:
     """A row for each engine. The first is the exact one."""
-    from pgmgnn.queries.results import mean_hellinger
+    from pgmgnn.engines.results import mean_hellinger
 
     truth = None
     for name in engines:

@@ -14,7 +14,7 @@ def compile_kernels(
     """Compile the kernels now, so that no query waits for them. For images and clusters."""
     import joblib
 
-    from pgmgnn.queries.rehearsal import REHEARSALS
+    from pgmgnn.engines.rehearsal import REHEARSALS
 
     # joblib takes a worker's growth for a leak, and restarts it. No job is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")

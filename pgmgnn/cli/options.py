@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from pgmgnn.engines.engine import Engine
     from pgmgnn.io.factor_model import FactorModel
-    from pgmgnn.queries.engine import Engine
 
 
 class EngineName(StrEnum):
@@ -40,10 +40,9 @@ Observations = Annotated[
 
 
 def build_engine(name: EngineName, model: "FactorModel", checkpoint: str | None = None) -> "Engine":
-    from pgmgnn.queries.engine import Engine
-    from pgmgnn.queries.methods import METHODS
+    from pgmgnn.engines.named import ENGINES
 
     if checkpoint is not None and name not in (EngineName.gnn, EngineName.vmpnn):
         raise ValueError("--checkpoint needs --engine gnn or --engine vmpnn")
     options = {} if checkpoint is None else {"checkpoint": checkpoint}
-    return Engine(model, METHODS[name](**options))
+    return ENGINES[name](model, **options)

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from pgmgnn.cli.outputs import to_csv, to_screen
+from pgmgnn.engines.results import Assignment, Marginals
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.io.uai_writer import format_map, format_mar, format_mmap, format_pr
-from pgmgnn.queries.results import Assignment, Marginals
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pgmgnn.elimination.buckets import Buckets, bucket_work, plan_buckets
+from pgmgnn.costs import COSTS
+from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets, bucket_work, plan_buckets
 from pgmgnn.elimination.ordering import Cost, Preference, greedy_order, has_dense_minor
 from pgmgnn.errors import TooLargeError
 from pgmgnn.model.arrays import Flags, Ints, lengths, owners
@@ -20,8 +21,6 @@ from pgmgnn.runtime.memory import format_bytes, require_memory
 from pgmgnn.simplify.submodel import Submodel
 
 BYTES_PER_ENTRY = 8
-# Clique entries that one core takes up and down again in a second.
-WORK_PER_SECOND = 6e7
 # One more try at an order takes about as long as this many clique entries for each edge.
 _WORK_PER_TRIED_EDGE = 2_000
 _FIRST_TRIES, _MAX_TRIES, _MAX_TRIED_EDGES = 3, 64, 300_000
@@ -51,13 +50,26 @@ def plan(
     Raises `TooLargeError` if it needs over `memory_limit` bytes or `work_limit` clique entries.
     """
     kept = np.zeros(factors.num_variables, bool) if kept is None else kept
-    limit = _times(Cost(float(work_limit), float(memory_limit) / BYTES_PER_ENTRY), 1)
+    buckets, needed = _remembered_plan(factors, memory_limit, work_limit, kept, budget)
+    require_memory(needed, "exact inference")
+    return buckets
+
+
+def plan_order(factors: Factors, work_limit: float, kept: Flags) -> Ints:
+    """Only the order, for a caller that will not hold the plan's tables in full."""
+    variables = _remembered_plan(factors, math.inf, work_limit, kept, FIXED_WORK)[0].variable
+    return variables[variables != NO_VARIABLE]
+
+
+def _remembered_plan(
+    factors: Factors, memory_limit: float, work_limit: float, kept: Flags, budget: Budget
+) -> tuple[Buckets, int]:
+    limit = _times(Cost(max(float(work_limit), 1.0), float(memory_limit) / BYTES_PER_ENTRY), 1)
     saved = factors.num_entries - len(factors.log_table)
     planned = _plan_or_refusal(factors, kept.tobytes(), limit, saved, replace(budget, seed=0))
     if isinstance(planned, str):
         raise TooLargeError(planned)
-    require_memory(planned[1], "exact inference")
-    return planned[0]
+    return planned
 
 
 @per_structure
@@ -198,7 +210,7 @@ def _refusal(cost: Cost, limit: Cost, how: str = "") -> TooLargeError:
         )
         problem = f"needs {how}{needed} of memory, and the limit is {allowed}"
     elif limit.cliques < min(cost.cliques, _HOPELESS):
-        seconds = min(cost.cliques, _HOPELESS) / WORK_PER_SECOND
+        seconds = min(cost.cliques, _HOPELESS) / COSTS.work_per_second
         problem = f"needs {how or 'about '}{seconds:.3g} s, which is past the time limit"
     elif max(cost) > _HOPELESS:
         return TooLargeError(

@@ -1,79 +1,316 @@
-"""Many rows of evidence on one small model: plan once, and run every row in one compiled loop."""
+"""Bucket elimination for many rows of evidence on one plan, in one compiled loop.
 
-import itertools
-from collections.abc import Sequence
+Each row visits only the cells of a clique that agree with its evidence. So a row costs far less
+than the plan does, although every row has gaps of its own.
+
+A bucket's cells run over its variable's states, and within each over the entries of its output.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets, bucket_work
-from pgmgnn.elimination.cliques import start_walk
-from pgmgnn.elimination.passes import ONE, ZERO, fill_output, turn_inputs
-from pgmgnn.elimination.planning import plan
-from pgmgnn.errors import TooLargeError
-from pgmgnn.model.arrays import Floats
-from pgmgnn.model.factors import Beliefs, Factors
-from pgmgnn.runtime.compiled import kernel
-from pgmgnn.runtime.threads import slices, thread_count, thread_map
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.elimination.buckets import NO_VARIABLE, plan_buckets
+from pgmgnn.model.arrays import Flags, Floats, Ints, owners, starts
+from pgmgnn.model.factors import Factors
+from pgmgnn.model.rows import GAP
+from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.elementary import exp_of_negative, log_of_positive
+from pgmgnn.simplify.conditioning import Row, Sources, add_counts, fill_row
 
-# Past this, it pays to plan each row apart, with its observed variables gone.
-_MAX_SHARED_MEMORY, _MAX_SHARED_WORK = 2**19, 2**22
+# These say what a pass writes out for each row.
+MARGINALS, COUNTS, JOINT, MODE = range(4)
+
+_LOWEST = float(np.finfo(float).min)  # It stands in for a peak of -inf, which would give NaN.
+_MOST_AXES = 64
 
 
-def marginals_of_rows(rows: Sequence[Factors], memory_limit: float) -> tuple[Floats, Floats]:
-    """Each row's marginals and log Z. Raises `TooLargeError` if one plan for all would not pay."""
-    if rows[0].is_shared:
-        if rows[0].num_entries > _MAX_SHARED_WORK:
-            raise TooLargeError("each row is better planned apart")
-        rows = [row.unshared() for row in rows]
-    factors, unaries = rows[0], np.array([row.unary for row in rows])
-    possible_in_some = np.where(np.isfinite(unaries).any(axis=0), 0.0, -np.inf)
-    pruning = prune(factors._replace(unary=possible_in_some))
-    pruned = pruning.factors
-    buckets = plan(pruned, min(memory_limit, _MAX_SHARED_MEMORY), _MAX_SHARED_WORK)
+class Tree(NamedTuple):
+    """The tables are the factors, the unaries, and then each bucket's output.
 
-    # Each row's unaries and then its tables, as pruning places them. Its constant comes last.
-    values = np.zeros((len(rows), len(pruned.unary) + pruned.num_entries + 2))
-    for row, own in zip(rows, values, strict=True):
-        np.add.at(own, pruning.state_target, row.unary)
-        np.add.at(own, pruning.folded_target, row.log_table[pruning.folded_source])
-        own[len(pruned.unary) : -2] = row.log_table[pruning.entry_source]
-    log_z = factors.constant + values[:, -1]
-    marginals = np.zeros((len(rows), len(pruned.unary)))
-    work = len(rows) * bucket_work(pruned, buckets).sum()
+    The last bucket has no variable. Its output is over the variables that the order left out.
+    """
 
-    def solve(share: range) -> None:
-        scratch = pruned._replace(unary=pruned.unary.copy())
-        for first, last in slices(len(share), work * len(share) / len(rows)):
-            own = slice(share.start + first, share.start + last)
-            _solve(scratch, buckets, values[own], marginals[own], log_z[own])
+    cardinalities: Ints  # (variables,)
+    variable: Ints  # (buckets,)
+    input_start: Ints  # (buckets + 1,)
+    inputs: Ints  # tables
+    scope_start: Ints  # (tables + 1,)
+    scopes: Ints
+    strides: Ints  # laid out like `scopes`; those of the outputs depend on the row
+    value_start: Ints  # (tables + 1,) likewise
+    is_wanted: Flags  # (tables,) whether the way down must give its marginals
 
-    count = thread_count(len(rows) * buckets.entry_start[-1])
-    cuts = np.linspace(0, len(rows), count + 1).astype(int)
-    with thread_map(count) as each:
-        each(solve, [range(*ends) for ends in itertools.pairwise(cuts)])
-    return np.array([pruning.expand_states(row) for row in marginals]), log_z
+
+def plan_tree(factors: Factors, order: Ints, kept: Ints, wanted: Flags | None) -> Tree:
+    """`wanted` marks the variables whose marginals are needed. None asks for the factors' too."""
+    size = factors.num_variables
+    with_unaries = factors._replace(
+        edge_start=np.concatenate(
+            [factors.edge_start, factors.edge_start[-1] + 1 + np.arange(size)]
+        ),
+        edge_variable=np.concatenate([factors.edge_variable, np.arange(size)]),
+    )
+    buckets = plan_buckets(with_unaries, order)
+    first_output = with_unaries.num_factors
+    num_edges = buckets.scope_start[first_output + len(order)]
+    scope_start = np.append(
+        buckets.scope_start[: first_output + len(order) + 1], num_edges + len(kept)
+    )
+    input_start = np.append(buckets.input_start[: len(order) + 1], len(buckets.inputs))
+
+    own_starts = [factors.entry_start[:-1], len(factors.log_table) + factors.state_start]
+    value_start = np.concatenate([*own_starts, np.zeros(len(order) + 1, np.int64)])
+    value_start[first_output] += 1  # The row's constant lies between its unaries and the outputs.
+    is_wanted = np.zeros(len(scope_start) - 1, bool)
+    is_wanted[:first_output] = wanted is None
+    if wanted is not None:
+        is_wanted[factors.num_factors : first_output] = wanted
+    _pass_wants_up(first_output + owners(input_start), buckets.inputs, is_wanted)
+    return Tree(
+        factors.cardinalities,
+        np.append(order, NO_VARIABLE),
+        input_start,
+        buckets.inputs,
+        scope_start,
+        np.concatenate([buckets.scopes[:num_edges], kept]),
+        np.concatenate([buckets.strides[:num_edges], np.zeros_like(kept)]),
+        value_start,
+        is_wanted,
+    )
+
+
+def expected_cells(tree: Tree, gap_rates: Floats) -> float:
+    """The cells of all cliques, were each variable unobserved at its rate and on its own."""
+    log_sizes = np.log(1 + gap_rates * (tree.cardinalities - 1))
+    first_output = len(tree.is_wanted) - len(tree.variable)
+    scope_start = tree.scope_start[first_output:]
+    members = tree.scopes[scope_start[0] :]
+    of_outputs = np.bincount(
+        owners(starts(np.diff(scope_start))), log_sizes[members], len(tree.variable)
+    )
+    return float(np.exp(of_outputs + np.append(log_sizes[tree.variable[:-1]], 0)).sum())
 
 
 @kernel
-def _solve(
-    factors: Factors, buckets: Buckets, rows: Floats, marginals: Floats, log_z: Floats
+def _pass_wants_up(outputs: Ints, inputs: Ints, is_wanted: Flags) -> None:
+    for at in range(len(inputs)):
+        is_wanted[outputs[at]] |= is_wanted[inputs[at]]
+
+
+class _Scratch(NamedTuple):
+    cells: Floats  # each bucket's in turn: log values, or after summing their conditionals
+    cell_start: Ints  # (buckets + 1,)
+    marginals: Floats  # laid out like the row's values
+    totals: Floats  # one for each entry of an output
+    places: Ints  # for each cell of the bucket in hand, its value in one input
+    axis_of: Ints  # (variables,) in the bucket in hand
+    axes: Ints  # (2, axes) each one's size, and its stride in one input
+    strides: Ints
+    value_start: Ints
+
+
+@kernel
+def eliminate_rows(
+    tree: Tree,
+    sources: Sources,
+    row: Row,
+    task: int,
+    cells: Ints,
+    weights: Floats,
+    table: Floats,
+    log_z: Floats,
+    counts: Floats,
 ) -> None:
-    """Each row's unaries in turn overwrite those of `factors`, which the walks look into."""
-    values = np.empty(buckets.entry_start[-1])
-    totals = values[len(values) - (buckets.variable == NO_VARIABLE).sum() :]  # one for each part
-    states, entries = len(factors.unary), len(factors.log_table)
-    walks = [
-        start_walk(factors, buckets, bucket, bool(ZERO)) for bucket in range(len(buckets.variable))
-    ]
-    for row, given in enumerate(rows):
-        for state in range(states):
-            factors.unary[state] = given[state]
-        for entry in range(entries):
-            values[entry] = given[states + entry]
-        for walk in walks:
-            fill_output(walk, bool(ZERO), values, int(ONE), int(ZERO))
-        log_z[row] += totals.sum()
-        totals[:] = 1.0
-        for bucket in range(len(walks) - 1, -1, -1):
-            turn_inputs(walks[bucket], values, Beliefs(marginals[row], values[:0]))
+    """Fill in each row of `table`, and its log Z or best score. That is NaN if it did not fit.
+
+    The spare values of `row` set how many cells a row may have.
+    """
+    first_output = len(tree.is_wanted) - len(tree.variable)
+    num_values = tree.value_start[first_output]
+    first_unary = tree.value_start[first_output - len(tree.cardinalities)]
+    capacity = len(row.values) - num_values
+    scratch = _Scratch(
+        np.empty(capacity),
+        np.zeros(len(tree.variable) + 1, np.int64),
+        np.empty(len(row.values)),
+        np.empty(capacity),
+        np.empty(capacity, np.int64),
+        np.empty(len(tree.cardinalities), np.int64),
+        np.empty((2, _MOST_AXES), np.int64),
+        tree.strides.copy(),
+        tree.value_start.copy(),
+    )
+    for index in range(len(cells)):
+        fill_row(sources, cells[index], num_values, row)
+        if not _pass_up(tree, row, scratch, task == MODE):
+            log_z[index] = np.nan
+            continue
+        root = row.values[scratch.value_start[-2] : scratch.value_start[-1]]
+        log_z[index] = row.values[num_values - 1] + _normalise(root)
+        if log_z[index] == -np.inf:
+            continue
+        if task == MODE:
+            _backtrack(tree, row, scratch, table[index])
+        elif task == JOINT:
+            for entry in range(len(root)):
+                table[index, entry] = root[entry]
+        else:
+            _pass_down(tree, row, scratch)
+            for state in range(table.shape[1]):
+                table[index, state] = scratch.marginals[first_unary + state]
+            if task == COUNTS:
+                add_counts(sources, row, scratch.marginals, weights[index], counts)
+
+
+@kernel
+def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
+    """Fill in each bucket's output. Says whether the cells fitted."""
+    values, cells, places, totals = row.values, scratch.cells, scratch.places, scratch.totals
+    first_output = len(tree.is_wanted) - len(tree.variable)
+    for bucket in range(len(tree.variable)):
+        first_cell = scratch.cell_start[bucket]
+        num_axes, entries, states = _open(tree, row.given, scratch, bucket)
+        size = entries * states
+        if first_cell + size > len(cells):
+            return False
+        output = scratch.value_start[first_output + bucket]
+        scratch.cell_start[bucket + 1] = first_cell + size
+        scratch.value_start[first_output + bucket + 1] = output + entries
+
+        own = np.uint64(first_cell)
+        for cell in range(np.uint64(size)):
+            cells[own + cell] = 0.0
+        for at in range(tree.input_start[bucket], tree.input_start[bucket + 1]):
+            _find_places(tree, row.given, scratch, tree.inputs[at], num_axes)
+            for cell in range(np.uint64(size)):
+                cells[own + cell] += values[np.uint64(places[cell])]
+
+        out, width = np.uint64(output), np.uint64(entries)
+        for entry in range(width):
+            values[out + entry] = cells[own + entry]
+        for state in range(np.uint64(1), np.uint64(states)):
+            for entry in range(width):
+                values[out + entry] = max(values[out + entry], cells[own + state * width + entry])
+        if maximise or states == 1:
+            continue
+        for entry in range(width):
+            totals[entry] = 0.0
+        for state in range(np.uint64(states)):
+            for entry in range(width):
+                place = own + state * width + entry
+                cells[place] = exp_of_negative(cells[place] - max(values[out + entry], _LOWEST))
+                totals[entry] += cells[place]
+        for entry in range(width):
+            totals[entry] = max(totals[entry], 1.0)
+            values[out + entry] += log_of_positive(totals[entry])
+        if tree.is_wanted[first_output + bucket]:
+            for state in range(np.uint64(states)):
+                for entry in range(width):
+                    cells[own + state * width + entry] /= totals[entry]
+    return True
+
+
+@kernel
+def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
+    """Fill in the marginals of the wanted tables."""
+    marginals, cells, places = scratch.marginals, scratch.cells, scratch.places
+    first_output = len(tree.is_wanted) - len(tree.variable)
+    for value in range(scratch.value_start[-1]):
+        marginals[value] = 0.0
+    marginals[scratch.value_start[first_output] - 1] = 1.0  # The constant counts in every state.
+    marginals[scratch.value_start[-2]] = 1.0
+    for bucket in range(len(tree.variable) - 1, -1, -1):
+        if not tree.is_wanted[first_output + bucket]:
+            continue
+        num_axes, entries, states = _open(tree, row.given, scratch, bucket)
+        own = np.uint64(scratch.cell_start[bucket])
+        out, width = np.uint64(scratch.value_start[first_output + bucket]), np.uint64(entries)
+        for state in range(np.uint64(states)):
+            for entry in range(width):
+                place = own + state * width + entry
+                cells[place] = marginals[out + entry] * (cells[place] if states > 1 else 1.0)
+        for at in range(tree.input_start[bucket], tree.input_start[bucket + 1]):
+            if tree.is_wanted[tree.inputs[at]]:
+                _find_places(tree, row.given, scratch, tree.inputs[at], num_axes)
+                for cell in range(np.uint64(entries * states)):
+                    marginals[np.uint64(places[cell])] += cells[own + cell]
+
+
+@kernel
+def _backtrack(tree: Tree, row: Row, scratch: _Scratch, chosen: Floats) -> None:
+    """Give each variable its best state, given those that were eliminated after it."""
+    first_output = len(tree.is_wanted) - len(tree.variable)
+    for bucket in range(len(tree.variable) - 2, -1, -1):
+        variable, output = tree.variable[bucket], first_output + bucket
+        best = row.given[variable]
+        if best == GAP:
+            cell, best = scratch.cell_start[bucket], 0
+            for edge in range(tree.scope_start[output], tree.scope_start[output + 1]):
+                cell += int(chosen[tree.scopes[edge]]) * scratch.strides[edge]
+            entries = scratch.value_start[output + 1] - scratch.value_start[output]
+            for state in range(1, tree.cardinalities[variable]):
+                if scratch.cells[cell + state * entries] > scratch.cells[cell + best * entries]:
+                    best = state
+        chosen[variable] = best
+
+
+@inlined
+def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int, int, int]:
+    """Lay out a bucket's unobserved variables. Gives their number, and its entries and states."""
+    output = len(tree.is_wanted) - len(tree.variable) + bucket
+    num_axes, entries, states = 0, 1, 1
+    for edge in range(tree.scope_start[output + 1] - 1, tree.scope_start[output] - 1, -1):
+        member = np.uint64(tree.scopes[np.uint64(edge)])
+        scratch.strides[np.uint64(edge)] = 0
+        if given[member] == GAP:
+            scratch.strides[np.uint64(edge)] = entries
+            scratch.axis_of[member] = num_axes
+            scratch.axes[0, num_axes] = tree.cardinalities[member]
+            entries *= tree.cardinalities[member]
+            num_axes += 1
+    variable = tree.variable[bucket]
+    if variable != NO_VARIABLE and given[variable] == GAP:
+        states = tree.cardinalities[variable]
+        scratch.axis_of[variable] = num_axes
+        scratch.axes[0, num_axes] = states
+        num_axes += 1
+    return num_axes, entries, states
+
+
+@inlined
+def _find_places(tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int) -> None:
+    """For each cell of the open bucket, where this table's value lies."""
+    axes, places = scratch.axes, scratch.places
+    for axis in range(num_axes):
+        axes[1, axis] = 0
+    first = scratch.value_start[table]
+    for edge in range(np.uint64(tree.scope_start[table]), np.uint64(tree.scope_start[table + 1])):
+        member = np.uint64(tree.scopes[edge])
+        if given[member] == GAP:
+            axes[1, np.uint64(scratch.axis_of[member])] = scratch.strides[edge]
+        else:
+            first += given[member] * scratch.strides[edge]
+    places[0], filled = first, np.uint64(1)
+    for axis in range(num_axes):
+        for state in range(1, axes[0, axis]):
+            shift, copy = state * axes[1, axis], np.uint64(state) * filled
+            for cell in range(filled):
+                places[copy + cell] = places[cell] + shift
+        filled *= np.uint64(axes[0, axis])
+
+
+@kernel
+def _normalise(log_values: Floats) -> float:
+    """Turn log values into probabilities, and give the log of their sum."""
+    peak, total = -np.inf, 0.0
+    for log_value in log_values:
+        peak = max(peak, log_value)
+    if peak == -np.inf:
+        return peak
+    for entry in range(len(log_values)):
+        log_values[entry] = np.exp(log_values[entry] - peak)
+        total += log_values[entry]
+    for entry in range(len(log_values)):
+        log_values[entry] /= total
+    return peak + np.log(total)

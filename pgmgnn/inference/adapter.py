@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import Inference
 
+from pgmgnn.engines.base import engine_call
+from pgmgnn.engines.engine import Engine
+from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, unobserved
+from pgmgnn.engines.reporting import report
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.execution.progress import Progress
 from pgmgnn.inference.causal import adjustment_term
 from pgmgnn.inference.deferred import DeferredJoint
 from pgmgnn.io.to_pgmpy import to_factor
 from pgmgnn.model.arrays import Ints
-from pgmgnn.queries.base import progress, query_method
-from pgmgnn.queries.engine import Engine
-from pgmgnn.queries.evidence import Evidence, VirtualEvidence, observed, unobserved
 from pgmgnn.queries.joints import joint as joint_of
-from pgmgnn.queries.marginals import marginals_of
+from pgmgnn.queries.marginals import MarginalsQuestion
 from pgmgnn.runtime.budget import Budget
 
 # Past this size, drawing from the model costs less than making the joint and drawing from that.
@@ -28,9 +28,9 @@ _DEFERRED_ENTRIES = 10_000
 
 
 class Adapter(Engine, Inference):
-    """`Inference.__init__` is skipped: its checks take minutes on a large model."""
+    """`Inference.__init__` is skipped, since its checks take minutes on a large model."""
 
-    @query_method
+    @engine_call
     def query(
         self,
         variables: Iterable[Hashable],
@@ -39,54 +39,109 @@ class Adapter(Engine, Inference):
         joint: bool = True,
         show_progress: bool = True,
         *,
+        do: Evidence = None,
+        max_error: float | None = None,
         time_limit: float | None = None,
         seed: int = 0,
-        elimination_order: Any = None,
+        elimination_order: object = None,
     ) -> DiscreteFactor | dict[Hashable, DiscreteFactor]:
-        """The normalised joint of `variables`, or with `joint=False` each one's marginal.
+        """Find the posterior distribution of some variables, as pgmpy's `query` does.
 
-        `elimination_order` is pgmpy's, and is ignored: an order changes no answer.
+        Args:
+            variables: The variables to ask about. None of them may be observed.
+            evidence: A dict from observed variables to their states.
+            virtual_evidence: A list of pgmpy factors on one variable each, to multiply in.
+            joint: Whether to give their joint distribution, or each one's marginal.
+            show_progress: Whether a long call shows progress in a terminal or a notebook.
+            do: A dict from variables of a Bayesian network to the states that they are set to.
+            max_error: Work until no probability's error is above this, and no longer.
+            time_limit: The seconds to spend. Without a limit the work is fixed.
+            seed: Where the sampler's random numbers start.
+            elimination_order: pgmpy's option. It is ignored, since an order changes no answer.
+
+        Returns:
+            A normalised `DiscreteFactor`, or with `joint=False` a dict with one for each variable.
+
+        Raises:
+            ImpossibleEvidenceError: If the evidence has probability zero.
+            TooLargeError: If the joint, or the work, does not fit the engine's limits.
+            NotImplementedError: If the engine has no marginals, or cannot use an argument.
+
+        Warns:
+            AccuracyWarning: If the error is above `max_error`, or without that above 0.1.
+
+        Examples:
+            >>> from pgmgnn import AutoInference, ising_model
+            >>> pair = AutoInference(ising_model("grid", 9, seed=0)).query([1, 2], {0: 1})
+            >>> pair.variables, pair.values.shape
+            ([1, 2], (2, 2))
         """
-        budget, domain = self._summing_budget(time_limit, seed), self._domain
-        positions = unobserved(domain, [] if variables is None else variables, evidence)
+        budget = self._budget_for_marginals(time_limit, seed, max_error)
+        domain = self._domain
+        given = self._given(evidence, virtual_evidence, do)
+        positions = unobserved(domain, [] if variables is None else variables, given.row)
         if not len(positions):
             raise ValueError("query needs at least one variable")
-        if joint and self._prepared and virtual_evidence is None and not budget.is_timed:
-            with suppress(ImpossibleEvidenceError):  # which is dealt with below
-                table = self._prepared.joint(observed(domain, evidence), positions)
-                if table is not None:
-                    return to_factor(domain, positions.tolist(), table)
-        posterior = self._posterior(evidence, virtual_evidence)
-
         if not joint:
-            estimate = marginals_of(self._summing(), posterior, budget, posterior.flags(positions))
-            result = self._as_marginals(estimate)
-            names = {domain.variables[at]: at for at in positions.tolist()}
-            errors = [result.error[name] for name in names] if result.error else [0.0]
-            self._report(estimate.converged, max(errors))
-            return {name: to_factor(domain, [at], result[name]) for name, at in names.items()}
-
-        if isinstance(variables, set) and self._is_for_sampling(positions, evidence):
-            given = dict(evidence or {}), virtual_evidence
-            solve = partial(self.query, list(variables), *given, time_limit=time_limit, seed=seed)
-
-            def sample(n: int, seed: int) -> pd.DataFrame:
-                return self._sample(posterior, n, Budget.starting_now(time_limit, seed))
-
-            return DeferredJoint(domain, positions, solve, sample)
+            with Progress(show_progress):
+                return self._each_marginal(given, positions, budget, max_error)
+        if isinstance(variables, set) and self._is_for_sampling(given, positions):
+            return self._deferred_joint(given, positions, time_limit, seed, max_error)
         try:
-            with progress(show_progress, unit=" runs") as bar:
-                found = joint_of(self._summing(), posterior, positions, budget, bar.update)
+            with Progress(show_progress):
+                return self._joint(given, positions, budget, max_error)
         except ImpossibleEvidenceError:
-            if (term := adjustment_term(self, variables, evidence)) is None:
+            names = [domain.variables[at] for at in positions]
+            if (
+                do
+                or (
+                    term := adjustment_term(
+                        partial(Adapter.query, self), self._model, names, evidence
+                    )
+                )
+                is None
+            ):
                 raise
             return term
-        self._report(found.converged, found.error)
-        return to_factor(domain, positions.tolist(), found.table)
 
-    def _is_for_sampling(self, positions: Ints, evidence: Evidence) -> bool:
+    def _joint(
+        self, given: Given, positions: Ints, budget: Budget, max_error: float | None
+    ) -> DiscreteFactor:
+        estimate = joint_of(given.prior, given.row, positions, self._strategy, budget, max_error)
+        error = 0.0 if estimate.error is None else estimate.error.max()
+        report(self._strategy, estimate.converged, error, max_error)
+        return to_factor(self._domain, positions.tolist(), estimate.probabilities)
+
+    def _each_marginal(
+        self, given: Given, positions: Ints, budget: Budget, max_error: float | None
+    ) -> dict[Hashable, DiscreteFactor]:
+        domain = self._domain
+        question = MarginalsQuestion.of(given.prior, positions, False, max_error)
+        estimate = self._estimate(question, given, budget)
+        error = 0.0 if estimate.error is None else estimate.error.max()
+        report(self._strategy, estimate.converged, error, max_error)
+        tables = np.split(estimate.probabilities, domain.cardinalities[positions].cumsum()[:-1])
+        pairs = zip(positions.tolist(), tables, strict=True)
+        return {domain.variables[at]: to_factor(domain, [at], table) for at, table in pairs}
+
+    def _is_for_sampling(self, given: Given, positions: Ints) -> bool:
         """pgmpy's `predict(stochastic=True)` asks for the set of all unobserved variables."""
-        return (
-            np.array_equal(np.sort(positions), unobserved(self._domain, None, evidence))
-            and math.prod(self._domain.cardinalities[positions].tolist()) > _DEFERRED_ENTRIES
-        )
+        is_everything = len(positions) + len(given.row.variables) == len(self._domain)
+        size = math.prod(self._domain.cardinalities[positions].tolist())
+        return is_everything and size > _DEFERRED_ENTRIES
+
+    def _deferred_joint(
+        self,
+        given: Given,
+        positions: Ints,
+        time_limit: float | None,
+        seed: int,
+        max_error: float | None,
+    ) -> DeferredJoint:
+        def solve() -> DiscreteFactor:
+            return self._joint(given, positions, Budget.starting_now(time_limit, seed), max_error)
+
+        def sample(n: int, seed: int) -> pd.DataFrame:
+            return self._sample(given, n, Budget.starting_now(time_limit, seed))
+
+        return DeferredJoint(self._domain, positions, solve, sample)

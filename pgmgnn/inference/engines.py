@@ -1,120 +1,50 @@
-"""The named engines. Each only chooses a method.
+"""The seven engines as pgmpy `Inference` classes. `pgmgnn.engines.named` has their options."""
 
-`model` is a DiscreteMarkovNetwork, FactorGraph, DiscreteBayesianNetwork, JunctionTree or
-FactorModel. An engine reads it once, and does not see later changes to it.
-"""
-
-from typing import Any
-
+from pgmgnn.engines import named
 from pgmgnn.inference.adapter import Adapter
-from pgmgnn.methods.exact import DEFAULT_MEMORY_LIMIT
-from pgmgnn.networks.checkpoint import Checkpoint
-from pgmgnn.queries import methods
-from pgmgnn.queries.methods import AUTO_MEMORY_LIMIT, DAMPING, MAX_ITERATIONS, TOLERANCE
-from pgmgnn.runtime.files import PathLike
 
 
-class GNNInference(Adapter):
-    """Marginals, log Z and MAP from a trained graph neural network, with error bars.
+class AutoInference(named.Auto, Adapter):
+    """Exact answers for each connected part that fits the limits, and the networks for the rest.
 
-    Args:
-        checkpoint: a shipped name, a path or a `Checkpoint`.
-        device: where the network runs, such as "cuda".
-        replicas: the work to do without a time limit, where 33 is the default and less is faster
-            and less accurate. For a checkpoint of the architecture `general`, its runs of BP.
+    This is the engine to start with. A result's `.method` says what ran.
+
+    Examples:
+        >>> from pgmgnn import AutoInference, ising_model
+        >>> AutoInference(ising_model("grid", 25, seed=0)).marginals().method
+        'exact'
     """
 
-    def __init__(
-        self,
-        model: Any,
-        *,
-        checkpoint: Checkpoint | PathLike = "general",
-        device: str = "cpu",
-        replicas: int | None = None,
-    ) -> None:
-        super().__init__(model, methods.gnn(checkpoint, device, replicas))
+
+class ExactInference(named.Exact, Adapter):
+    """Exact answers by variable elimination in log space, or a refusal, and never an estimate."""
 
 
-class VMPNNInference(Adapter):
-    """MAP from a network that was trained on a free energy, with no labels."""
+class GNNInference(named.GNN, Adapter):
+    """Marginals, log Z and best states from graph neural networks, with error bars.
 
-    def __init__(
-        self, model: Any, *, checkpoint: Checkpoint | PathLike = "general-map", device: str = "cpu"
-    ) -> None:
-        super().__init__(model, methods.vmpnn(checkpoint, device))
+    By default a network weighs what loopy BP and a tempered sampler have found. A part that is
+    small enough to eliminate at once is solved exactly.
 
-
-class LoopyBPInference(Adapter):
-    """Damped sum-product for marginals and the Bethe log Z, and max-product for MAP.
-
-    Args:
-        damping: the share of its old value that a log message keeps.
-        tolerance: stop once no log message changes by this much; 0 runs every iteration.
+    Examples:
+        >>> from pgmgnn import GNNInference, ising_model
+        >>> result = GNNInference(ising_model("complete", 20, seed=0), replicas=2).marginals()
+        >>> result.exact, 0 < result.error[0] < 1
+        (False, True)
     """
 
-    def __init__(
-        self,
-        model: Any,
-        *,
-        max_iterations: int = MAX_ITERATIONS,
-        damping: float = DAMPING,
-        tolerance: float = TOLERANCE,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(model, methods.bp(max_iterations, damping, tolerance, device))
+
+class VMPNNInference(named.VMPNN, Adapter):
+    """The most probable state, from a network that was trained without labels and a search."""
 
 
-class TRWInference(Adapter):
-    """Tree-reweighted BP, with the options of `LoopyBPInference`.
-
-    Once it has converged, its log Z is an upper bound. That holds for the default weights, which
-    come from spanning forests; `factor_weight` gives every factor one weight instead.
-    """
-
-    def __init__(
-        self,
-        model: Any,
-        *,
-        max_iterations: int = MAX_ITERATIONS,
-        damping: float = DAMPING,
-        tolerance: float = TOLERANCE,
-        device: str = "cpu",
-        factor_weight: float | None = None,
-    ) -> None:
-        method = methods.trw(max_iterations, damping, tolerance, device, factor_weight)
-        super().__init__(model, method)
+class LoopyBPInference(named.LoopyBP, Adapter):
+    """Damped sum-product for marginals and the Bethe log Z, and max-product for best states."""
 
 
-class MPLPInference(Adapter):
-    """MAP by max-product linear programming, with an upper bound on the best score.
-
-    Args:
-        tolerance: stop once an iteration lowers the bound by less; 0 runs every iteration.
-    """
-
-    def __init__(
-        self, model: Any, *, max_iterations: int = MAX_ITERATIONS, tolerance: float = TOLERANCE
-    ) -> None:
-        super().__init__(model, methods.mplp(max_iterations, tolerance))
+class TRWInference(named.TRW, Adapter):
+    """Tree-reweighted belief propagation. Once it has converged, its log Z is an upper bound."""
 
 
-class ExactInference(Adapter):
-    """Exact answers by elimination in log space.
-
-    A query that needs over `memory_limit` bytes raises `TooLargeError` before it allocates.
-    """
-
-    def __init__(self, model: Any, *, memory_limit: float = DEFAULT_MEMORY_LIMIT) -> None:
-        super().__init__(model, methods.exact(memory_limit))
-
-
-class AutoInference(Adapter):
-    """Exact for each connected part that fits `memory_limit` bytes, and the networks for the rest.
-
-    The result's `.method` says which ran.
-    """
-
-    def __init__(
-        self, model: Any, *, memory_limit: float = AUTO_MEMORY_LIMIT, device: str = "cpu"
-    ) -> None:
-        super().__init__(model, methods.auto(memory_limit, device))
+class MPLPInference(named.MPLP, Adapter):
+    """The most probable state by max-product linear programming, with a bound on the best score."""

@@ -1,7 +1,7 @@
 """The model that users hold: a `Model`, with the ways in and out of it."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -10,7 +10,19 @@ from pgmgnn.model.from_arrays import from_factors, from_pairs
 from pgmgnn.model.named import Model
 
 if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+    from pgmpy.models import (
+        DiscreteBayesianNetwork,
+        DiscreteMarkovNetwork,
+        DynamicBayesianNetwork,
+        FactorGraph,
+        JunctionTree,
+    )
+
+PgmpyModel: TypeAlias = (
+    "DiscreteBayesianNetwork | DiscreteMarkovNetwork | DynamicBayesianNetwork | FactorGraph "
+    "| JunctionTree"
+)
+AnyModel: TypeAlias = "FactorModel | PgmpyModel"
 
 
 class FactorModel(Model):

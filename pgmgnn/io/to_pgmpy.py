@@ -94,7 +94,8 @@ def _markov_network(model: Model) -> DiscreteMarkovNetwork:
 
 def to_factor(domain: Domain, positions: Iterable[int], values: Floats) -> DiscreteFactor:
     states = {domain.variables[position]: list(domain.states(position)) for position in positions}
-    return DiscreteFactor(list(states), values.shape, values, state_names=states)
+    shape = [len(names) for names in states.values()]
+    return DiscreteFactor(list(states), shape, values, state_names=states)
 
 
 def _exp(log_table: Floats, factor: int) -> Floats:

@@ -5,32 +5,53 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pgmgnn.engines.frames import FrameRows
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.methods.auto import exact_first
-from pgmgnn.methods.method import FactorSolver
+from pgmgnn.execution.executor import solve_one
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Factors, repeated
-from pgmgnn.queries.counts import Counts, expected_counts
-from pgmgnn.queries.frames import Rows
-from pgmgnn.runtime.budget import Budget
+from pgmgnn.queries.counts import CountsQuestion
+from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.simplify.relevance import Posterior
 
 _BATCH_EDGES = 500_000
 
 
 @dataclass(frozen=True)
+class Counts:
+    log_z: float
+    entries: Floats
+    converged: bool
+    exact: bool
+
+
+def expected_counts(
+    strategy: Strategy, posterior: Posterior, budget: Budget = FIXED_WORK
+) -> Counts:
+    question = CountsQuestion(len(posterior.factors.log_table))
+    found = solve_one(question, posterior, strategy, budget)
+    assert found.log_z is not None
+    assert found.entries is not None
+    return Counts(found.log_z, found.entries, found.converged, found.exact)
+
+
+@dataclass(frozen=True)
 class Data:
     """Whole rows are counted once. The others are solved in batches, side by side."""
 
-    solver: FactorSolver
+    solver: Strategy
     whole: Floats  # counts, laid out like the model's tables
     batches: list[tuple[int, Ints]]  # how often each of its rows stands, and the rows
     size: int
     is_seen: np.ndarray  # (variables,) whether some row observes it
 
     @staticmethod
-    def of(rows: Rows, factors: Factors, solver: FactorSolver) -> "Data":
-        values, weights = rows.values(), rows.weights
+    def of(rows: FrameRows, factors: Factors, solver: Strategy) -> "Data":
+        distinct, _ = rows.rows.distinct()
+        weights = distinct.weights.astype(np.int64)
+        values = np.full((distinct.size, factors.num_variables), -1)
+        values[:, distinct.variables] = distinct.values
         is_whole = (values >= 0).all(axis=1)
         whole = np.zeros(len(factors.log_table))
         for own in _in_batches(np.flatnonzero(is_whole), factors):
@@ -42,7 +63,7 @@ class Data:
             for own in _in_batches(np.flatnonzero(~is_whole & (weights == weight)), factors)
         ]
         is_seen = values.max(axis=0) >= 0
-        return Data(exact_first(solver), whole, batches, weights.sum(), is_seen)
+        return Data(solver.exact_first(), whole, batches, weights.sum(), is_seen)
 
     def counts(self, factors: Factors, budget: Budget) -> Counts:
         """`log_z` sums the rows' own. Raises `TimeoutError` if the deadline passes."""

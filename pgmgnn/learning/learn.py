@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from pgmgnn.engines.frames import FrameRows
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.inference.engines import AutoInference
 from pgmgnn.io.factor_model import as_factor_model
@@ -17,13 +18,11 @@ from pgmgnn.io.to_pgmpy import with_tables
 from pgmgnn.learning.data import Data
 from pgmgnn.learning.directed import learn_network
 from pgmgnn.learning.undirected import Unknowns, learn_field
-from pgmgnn.methods.method import FactorSolver
+from pgmgnn.methods.method import Ability
 from pgmgnn.model.arrays import Flags
 from pgmgnn.model.building import tabulated
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
-from pgmgnn.queries.frames import Rows
-from pgmgnn.queries.marginals import marginals
 from pgmgnn.runtime.budget import Budget
 
 _JITTER = 0.5
@@ -51,10 +50,12 @@ def learn_parameters(
         raise ValueError(f"l2 must be a number, 0 or more, not {l2!r}")
     start = as_factor_model(model)
     start = start if start.child is None else as_factor_model(tabulated(start))
-    solver, rows = engine(start)._summing(), Rows(frame, start)
-    if not isinstance(solver, FactorSolver):
+    inference = engine(start)
+    solver = inference._strategy
+    rows = FrameRows(frame, start)
+    if not solver.can(Ability.COUNTS):
         raise NotImplementedError("this engine has no log Z to learn with; use AutoInference")
-    if not len(rows) or not (rows.values() >= 0).any():
+    if not len(rows.rows.variables):
         raise ValueError("the frame has no observed cell to learn from")
 
     unknowns = _unknowns(start)
@@ -72,7 +73,7 @@ def learn_parameters(
             else:
                 learned = learn_network(unknowns.start, start.child, data, l2, budget, show)
         except ImpossibleEvidenceError:
-            rows.checked(list(marginals(data.solver, rows.conditioned())))  # names the row
+            inference.predict_probability(frame)  # names the row
             raise
 
     parameters = tuple(replace(one, tensor=None) for one in start.parameters)

@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 
-from pgmgnn.learning.data import Data
-from pgmgnn.methods.method import FactorSolver
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.learning.data import Counts, Data, expected_counts
 from pgmgnn.model.arrays import Flags, Floats, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.parameters import Parameter
-from pgmgnn.queries.counts import Counts, expected_counts
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
 
@@ -67,7 +66,7 @@ class Unknowns:
 
 def learn_field(
     unknowns: Unknowns,
-    solver: FactorSolver,
+    solver: Strategy,
     data: Data,
     l2: float,
     budget: Budget,

@@ -1,14 +1,14 @@
 """Loopy belief propagation, sum-product and max-product, with all factors updated at once."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.elimination.reduction import merge_nested
-from pgmgnn.methods.method import Ability, MarginalEstimate, ModeEstimate, each_possible
+from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate, each_possible
 from pgmgnn.model.arrays import Flags, Floats
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -21,55 +21,45 @@ from pgmgnn.propagation.wiring import Wiring, factor_logits, total_messages, wir
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.search.decoding import decode
 
-
-def check_stopping(max_iterations: int, tolerance: float) -> None:
-    if not isinstance(max_iterations, int | np.integer) or max_iterations < 1:
-        raise ValueError(f"max_iterations must be a positive integer, not {max_iterations!r}")
-    if not 0 <= tolerance < math.inf:
-        raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}")
+_SWEEPING_SHARE = 0.5  # of the time for a mode, which leaves the rest to decoding and search
 
 
 @dataclass(frozen=True)
-class BeliefPropagation:
+class BeliefPropagation(Method):
     """Each connected part stops on its own, so a model need not be split for this solver."""
 
     name = "bp"
-    abilities = Ability.MARGINALS | Ability.COUNTS | Ability.MODE
+    abilities = Ability.MARGINALS | Ability.COUNTS | Ability.MODE | Ability.PARTS
 
     max_iterations: int
     damping: float
     tolerance: float
     device: str = "cpu"
 
-    def __post_init__(self) -> None:
-        check_stopping(self.max_iterations, self.tolerance)
-        if not 0 <= self.damping < 1:
-            raise ValueError(f"damping must be at least 0 and below 1, not {self.damping!r}")
-
     def factor_weights(self, factors: Factors) -> Floats:
         return np.ones(factors.num_factors)
 
     def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
-        return each_possible(partial(self._marginals, with_factors=False), batch)
+        return each_possible(partial(self._marginals, budget=budget, with_factors=False), batch)
 
     def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
-        return self._marginals(factors, with_factors=True)
+        return self._marginals(factors, budget, with_factors=True)
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
         merged = merge_nested(factors)
         wiring = wire(merged.core, maximise=True, rho=self.factor_weights(merged.core))
-        messages, settled = self._settle(wiring)
+        messages, settled = self._settle(wiring, budget.share(_SWEEPING_SHARE))
         totals = total_messages(wiring, messages)
         if merged.core.is_shared:
             values = best_unaries(merged.core._replace(unary=totals))
         else:
-            values = decode(merged.core, totals, factor_logits(wiring, messages, totals))
+            values = decode(merged.core, totals, factor_logits(wiring, messages, totals), budget)
         return ModeEstimate(merged.expand_values(values), converged=bool(settled.all()))
 
-    def _marginals(self, factors: Factors, with_factors: bool) -> MarginalEstimate:
+    def _marginals(self, factors: Factors, budget: Budget, with_factors: bool) -> MarginalEstimate:
         merged = merge_nested(factors)
         wiring = wire(merged.core, rho=self.factor_weights(merged.core))
-        messages, settled = self._settle(wiring)
+        messages, settled = self._settle(wiring, budget)
         converged = bool(settled.all())
         read = partial(read_out, wiring, messages, with_factors=with_factors or bool(merged.steps))
         _, beliefs, local_log_z = read(corrected=converged)
@@ -84,7 +74,7 @@ class BeliefPropagation:
             entries = fitted(factors, beliefs)
         return MarginalEstimate(beliefs.states, log_z, converged=converged, entries=entries)
 
-    def _settle(self, wiring: Wiring) -> tuple[Floats, Flags]:
+    def _settle(self, wiring: Wiring, budget: Budget) -> tuple[Floats, Flags]:
         """The messages, and whether each variable's part has settled."""
         schedule = Schedule(int(self.max_iterations), float(self.damping), float(self.tolerance))
         messages = np.zeros(wiring.slot_start[-1])
@@ -93,4 +83,7 @@ class BeliefPropagation:
             from pgmgnn.propagation.update import iterate_on  # torch takes seconds to import
 
             iterate = partial(iterate_on, self.device)
-        return messages, iterate_parts(iterate, wiring, messages, schedule) <= self.tolerance
+        budget = budget.at_least(COSTS.least_seconds)
+        return messages, iterate_parts(
+            iterate, wiring, messages, schedule, budget
+        ) <= self.tolerance

@@ -1,124 +1,163 @@
-"""Every query by elimination: marginals, log Z, the best states, draws, and summing out."""
+"""Every question by elimination: marginals, log Z, the best states, draws, and summing out."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from pgmgnn.elimination.buckets import Buckets
+from pgmgnn.costs import COSTS
+from pgmgnn.elimination.buckets import Buckets, bucket_work
 from pgmgnn.elimination.eliminate import Elimination, eliminate
-from pgmgnn.elimination.planning import WORK_PER_SECOND, plan
+from pgmgnn.elimination.planning import plan
 from pgmgnn.elimination.ranking import best_states
-from pgmgnn.elimination.rows import marginals_of_rows
-from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.methods.method import DrawEstimate, MarginalEstimate, ModeEstimate, each_possible
+from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.exact_rows import RowElimination
+from pgmgnn.methods.method import (
+    Ability,
+    DrawEstimate,
+    MarginalEstimate,
+    Method,
+    ModeEstimate,
+    each_possible,
+)
+from pgmgnn.methods.rows import RowTask
 from pgmgnn.model.arrays import Flags, Ints
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
+from pgmgnn.simplify.conditioning import Conditioning
 
 DEFAULT_MEMORY_LIMIT = 4 * 2**30
-# Work that is linear in the model's size is always allowed, so a forest never passes a work limit.
-_WORK_PER_ENTRY, _WORK_PER_EDGE = 8, 400
-# However little time is left, no other solver would answer sooner than this.
-_LEAST_SECONDS = 0.02
-# With no other solver to turn to, a refusal is worse than being this late.
-_LEAST_SECONDS_ALONE = 1.0
-# Of the time: for planning; and for the way up, which takes a little less than the way down.
-_PLANNING_SHARE, _UPWARD_SHARE = 0.25, 0.5
+
+# These are shares of the time. The way up takes a little less than the way down.
+_PLANNING_SHARE = 0.25
+_UPWARD_SHARE = 0.5
+# A total of this size has lost so many digits that its marginals are not good to 1e-6.
+_LARGEST_TOTAL = 1e10
 
 
 @dataclass(frozen=True)
-class ExactSolver:
-    """Raises `TooLargeError` for a plan that needs more memory, work or time than it has."""
+class ExactSolver(Method):
+    """It declines a model whose plan needs more memory, work or time than it has."""
+
+    name = "exact"
+    row_abilities = Ability.MARGINALS | Ability.COUNTS | Ability.JOINT | Ability.MODE
+    abilities = row_abilities | Ability.DRAWS | Ability.EXACT | Ability.ERRORS | Ability.MORE_TIME
 
     memory_limit: float = DEFAULT_MEMORY_LIMIT
-    work_limit: float = math.inf  # clique entries
-    has_fallback: bool = False  # if so, it also gives up midway when it falls behind
+    work_limit: float = math.inf
+    work_per_variable: float = 0.0  # It adds to `work_limit`.
+    has_fallback: bool = False  # If so, it also gives up midway when it falls behind.
+    # Once it is `planned`, these are the model and its plan.
+    bound: tuple[Factors, Buckets] | None = field(default=None, compare=False, repr=False)
 
-    def __post_init__(self) -> None:
-        if not self.memory_limit > 0:
-            raise ValueError(f"memory_limit must be a positive number, not {self.memory_limit!r}")
+    def planned(self, factors: Factors, budget: Budget) -> Self:
+        return replace(self, bound=(factors, self.plan(factors, budget)))
 
-    def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
-        return each_possible(lambda factors: self.estimate(factors, budget), batch)
+    def planned_for_rows(
+        self, conditioning: Conditioning, task: RowTask, is_many: bool
+    ) -> RowElimination:
+        work_limit = self._work_limit(conditioning.structure)
+        return RowElimination.planned(conditioning, task, self.memory_limit, work_limit, is_many)
 
-    def marginals_of_rows(self, rows: Sequence[Factors]) -> list[MarginalEstimate | None] | None:
-        try:
-            marginals, log_z = marginals_of_rows(rows, self.memory_limit)
-        except (ImpossibleEvidenceError, TooLargeError):
-            return None
-        return [
-            MarginalEstimate(own, total, exact=True) if total > -np.inf else None
-            for own, total in zip(marginals, log_z.tolist(), strict=True)
-        ]
+    def seconds(self, factors: Factors) -> float:
+        if self.bound is None:
+            return super().seconds(factors)
+        return 1e-3 + self.work / COSTS.work_per_second
 
-    def estimate(
-        self, factors: Factors, budget: Budget, buckets: Buckets | None = None
-    ) -> MarginalEstimate:
-        buckets = buckets or self.plan(factors, budget)
-        elimination = self._eliminate(factors, buckets, budget.share(_UPWARD_SHARE))
-        beliefs, log_z = _pass_down(elimination, with_factors=False)
-        return MarginalEstimate(beliefs.states, log_z, exact=True)
-
-    def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
-        beliefs, log_z = self.beliefs(factors)
-        return MarginalEstimate(beliefs.states, log_z, exact=True, entries=beliefs.entries)
-
-    def beliefs(self, factors: Factors, with_factors: bool = True) -> tuple[Beliefs, float]:
-        """The marginals of the variables and of the factors' scopes, and log Z."""
-        return _pass_down(eliminate(factors, self.plan(factors), maximise=False), with_factors)
-
-    def draws(self, factors: Factors, count: int, budget: Budget) -> DrawEstimate:
-        elimination = self._eliminate(factors, self.plan(factors, budget), budget)
-        nothing = np.zeros((count, 0), np.int64)
-        values = elimination.expand_draws(nothing, np.random.default_rng(budget.seed))
-        return DrawEstimate(values, exact=True)
-
-    def sum_out(self, factors: Factors, kept: Flags, budget: Budget) -> Factors:
-        """A model of the kept variables, with their marginal distribution and the same Z."""
-        return self._eliminate(factors, self.plan(factors, budget, kept), budget).factors
-
-    def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
-        elimination = self._maximise(factors, budget)
-        values = elimination.expand_values(np.zeros(0, np.int64))
-        return ModeEstimate(values, _total(elimination), exact=True)
-
-    def best_states(self, factors: Factors, count: int, budget: Budget) -> list[Ints]:
-        return best_states(self._maximise(factors, budget), count)
+    @property
+    def work(self) -> float:
+        """That of its plan, once it is `planned`."""
+        assert self.bound is not None
+        return float(bucket_work(*self.bound).sum())
 
     def plan(
         self, factors: Factors, budget: Budget = FIXED_WORK, kept: Flags | None = None
     ) -> Buckets:
-        linear = _WORK_PER_ENTRY * factors.num_entries
-        linear += _WORK_PER_EDGE * (len(factors.edge_variable) + factors.num_variables)
-        work_limit = min(self.work_limit + linear, self.work_within(budget))
+        """A plan that eliminates all but the `kept` variables."""
+        if self.bound is not None and self.bound[0] is factors and kept is None:
+            return self.bound[1]
+        work_limit = min(self._work_limit(factors), self.work_within(budget))
         planning = self._deadline(budget.share(_PLANNING_SHARE))
         return plan(factors, self.memory_limit, work_limit, kept, planning)
 
     def work_within(self, budget: Budget) -> float:
-        least = _LEAST_SECONDS if self.has_fallback else _LEAST_SECONDS_ALONE
-        return WORK_PER_SECOND * max((1 - _PLANNING_SHARE) * budget.remaining(), least)
+        least = COSTS.least_seconds if self.has_fallback else COSTS.least_seconds_alone
+        return COSTS.work_per_second * max((1 - _PLANNING_SHARE) * budget.remaining(), least)
+
+    def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
+        return each_possible(lambda factors: self.estimate(factors, budget), batch)
+
+    def estimate(self, factors: Factors, budget: Budget) -> MarginalEstimate:
+        """The marginals of one model."""
+        beliefs, log_z = self.beliefs(factors, budget, with_factors=False)
+        return MarginalEstimate(beliefs.states, log_z, exact=True, method=self.name)
+
+    def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
+        beliefs, log_z = self.beliefs(factors, budget)
+        return MarginalEstimate(
+            beliefs.states, log_z, exact=True, method=self.name, entries=beliefs.entries
+        )
+
+    def beliefs(
+        self, factors: Factors, budget: Budget = FIXED_WORK, with_factors: bool = True
+    ) -> tuple[Beliefs, float]:
+        """The marginals of the variables and of the factors' scopes, and log Z."""
+        elimination = self._sum(factors, self.plan(factors, budget), budget.share(_UPWARD_SHARE))
+        certain = Beliefs(np.zeros(0), np.ones(elimination.factors.num_factors))
+        return elimination.expand(certain, with_factors, in_place=True), _total(elimination)
+
+    def draws(self, factors: Factors, count: int, budget: Budget) -> DrawEstimate:
+        elimination = self._sum(factors, self.plan(factors, budget), budget)
+        nothing = np.zeros((count, 0), np.int64)
+        values = elimination.expand_draws(nothing, np.random.default_rng(budget.seed))
+        return DrawEstimate(values, exact=True, method=self.name)
+
+    def sum_out(self, factors: Factors, kept: Flags, budget: Budget) -> Factors:
+        return self._sum(factors, self.plan(factors, budget, kept), budget).factors
+
+    def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
+        elimination = self._maximise(factors, budget)
+        values = elimination.expand_values(np.zeros(0, np.int64))
+        return ModeEstimate(values, _total(elimination), exact=True, method=self.name)
+
+    def best_states(self, factors: Factors, count: int, budget: Budget) -> list[Ints]:
+        return best_states(self._maximise(factors, budget), count)
+
+    def _work_limit(self, factors: Factors) -> float:
+        own = self.work_limit + self.work_per_variable * factors.num_variables
+        if not own:
+            raise TooLargeError("this engine does not eliminate")
+        edges = len(factors.edge_variable) + factors.num_variables
+        linear = COSTS.linear_work_per_entry * factors.num_entries
+        return own + linear + COSTS.linear_work_per_edge * edges
+
+    def _sum(self, factors: Factors, buckets: Buckets, budget: Budget) -> Elimination:
+        elimination = eliminate(factors, buckets, False, self._deadline(budget))
+        if (size := np.abs(elimination.factors.table_maxima()).max(initial=0)) > _LARGEST_TOTAL:
+            raise TooLargeError(
+                f"every state has a log score of about {size:.1e} or more in size, and the model "
+                "is too wide to keep the digits that tell them apart; write each zero as -inf"
+            )
+        return elimination
 
     def _maximise(self, factors: Factors, budget: Budget) -> Elimination:
         # A time limit on the search for a state is there to stop the search, not to refuse it.
         budget = budget if self.has_fallback else FIXED_WORK
-        return self._eliminate(factors, self.plan(factors, budget), budget, maximise=True)
-
-    def _eliminate(
-        self, factors: Factors, buckets: Buckets, budget: Budget, maximise: bool = False
-    ) -> Elimination:
-        return eliminate(factors, buckets, maximise, self._deadline(budget))
+        return eliminate(factors, self.plan(factors, budget), True, self._deadline(budget))
 
     def _deadline(self, budget: Budget) -> Budget:
-        if not (self.has_fallback and budget.is_timed):
-            return FIXED_WORK
-        return Budget.starting_now(max(budget.remaining(), _LEAST_SECONDS))
+        return (
+            budget.at_least(COSTS.least_seconds)
+            if self.has_fallback and budget.is_timed
+            else FIXED_WORK
+        )
 
 
-def _pass_down(elimination: Elimination, with_factors: bool) -> tuple[Beliefs, float]:
-    certain = Beliefs(np.zeros(0), np.ones(elimination.factors.num_factors))
-    return elimination.expand(certain, with_factors, in_place=True), _total(elimination)
+def limited(work: float = 0.0, per_variable: float = 0.0) -> ExactSolver:
+    """Elimination that leaves whatever is costlier than this to another method."""
+    return ExactSolver(work_limit=work, work_per_variable=per_variable, has_fallback=True)
 
 
 def _total(elimination: Elimination) -> float:

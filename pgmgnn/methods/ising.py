@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from pgmgnn.methods.method import Ability, MarginalEstimate, ModeEstimate
+from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate
 from pgmgnn.model.factors import Factors, side_by_side
 from pgmgnn.model.ising import to_ising
 from pgmgnn.networks.ising import IsingNetwork
@@ -16,7 +16,7 @@ _MAX_LOG_ODDS = 30.0  # so that no probability rounds to 0 or 1
 
 
 @dataclass(frozen=True)
-class IsingModeSolver:
+class IsingModeSolver(Method):
     name = "vmpnn"
     abilities = Ability.MODE
 
@@ -28,7 +28,7 @@ class IsingModeSolver:
 
 class IsingMarginalSolver(IsingModeSolver):
     name = "gnn"
-    abilities = Ability.MARGINALS | Ability.MODE
+    abilities = Ability.MARGINALS | Ability.MODE | Ability.BATCHES
 
     def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
         if not batch:

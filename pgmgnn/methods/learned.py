@@ -3,7 +3,7 @@
 from pgmgnn.methods.annealed import AnnealedSolver
 from pgmgnn.methods.general import GeneralSolver
 from pgmgnn.methods.ising import IsingMarginalSolver, IsingModeSolver
-from pgmgnn.methods.method import MarginalSolver, ModeSolver
+from pgmgnn.methods.method import Method
 from pgmgnn.networks.gated.network import GatedNetwork
 from pgmgnn.networks.general.network import GeneralNetwork
 from pgmgnn.networks.ising import IsingNetwork
@@ -14,7 +14,7 @@ from pgmgnn.sampling.ensemble import Effort
 _USUAL_REPLICAS = 33
 
 
-def solver_for(network: Network, replicas: int | None = None) -> MarginalSolver | ModeSolver:
+def solver_for(network: Network, replicas: int | None = None) -> Method:
     if replicas is not None and not (isinstance(replicas, int) and 1 <= replicas <= 1000):
         raise ValueError(f"replicas must be an integer from 1 to 1000, not {replicas!r}")
     match network:

@@ -6,7 +6,6 @@ import numpy as np
 
 from pgmgnn.elimination.reduction import merge_nested
 from pgmgnn.methods.anytime import checked
-from pgmgnn.methods.bp import check_stopping
 from pgmgnn.methods.method import Ability, Method, ModeEstimate
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -30,9 +29,6 @@ class MPLP(Method):
 
     max_iterations: int
     tolerance: float
-
-    def __post_init__(self) -> None:
-        check_stopping(self.max_iterations, self.tolerance)
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
         """Return the best state decoded along the way. It is exact if its score meets the bound."""

@@ -21,13 +21,6 @@ class TreeReweighted(BeliefPropagation):
 
     factor_weight: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.factor_weight is not None and not 0 < self.factor_weight <= 1:
-            raise ValueError(
-                f"factor_weight must be above 0 and at most 1, not {self.factor_weight!r}"
-            )
-
     def factor_weights(self, factors: Factors) -> Floats:
         if self.factor_weight is not None:
             return np.full(factors.num_factors, float(self.factor_weight))

@@ -79,15 +79,6 @@ def cpd_rows(factors: Factors, child: Ints) -> tuple[Ints, Ints]:
     return entries - values * factors.edge_strides()[edges], values
 
 
-def intervened(factors: Factors, child: Ints, variables: list[int]) -> Factors:
-    """The network in which these variables no longer listen to their parents."""
-    factors = factors.unshared()
-    entry_child = child[factors.entry_factors()]
-    uniform = -np.log(factors.cardinalities)[entry_child]
-    is_set = np.isin(entry_child, variables)
-    return factors._replace(log_table=np.where(is_set, uniform, factors.log_table))
-
-
 @kernel
 def _by_depth(waiting: Ints, child: Ints, start: Ints, members: Ints) -> Ints:
     """Kahn's algorithm. `waiting` counts each CPD's parents."""

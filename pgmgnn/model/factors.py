@@ -214,6 +214,20 @@ class Factors(NamedTuple):
         unary[observed] = self.unary[observed]
         return self._replace(unary=unary)
 
+    def with_ones(self, scope: Ints) -> "Factors":
+        """The same model with one more factor, whose table comes last and holds only ones."""
+        size = int(self.cardinalities[scope].prod())
+        longer = self._replace(
+            edge_start=np.append(self.edge_start, self.edge_start[-1] + len(scope)),
+            edge_variable=np.append(self.edge_variable, scope),
+            entry_start=np.append(self.entry_start, self.entry_start[-1] + size),
+            log_table=np.append(self.log_table, np.zeros(size)),
+        )
+        if not self.is_shared:
+            return longer
+        table_of = np.append(self.table_of, len(self.entry_start) - 1)
+        return longer._replace(table_of=table_of, scale=np.append(self.scale, 1.0))
+
     def states_of(self, variables: Ints) -> Ints:
         first = self.state_start[variables]
         return ranges(first, self.state_start[variables + 1] - first)

@@ -1,1 +1,1 @@
-"""The questions that users ask, answered with any solver. Evidence arrives as -inf unaries."""
+"""The questions, each in a short file that says what it needs from a method. None sees a name."""

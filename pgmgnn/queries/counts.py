@@ -1,54 +1,75 @@
-"""log Z with its gradient, which is the marginals of the factors."""
+"""log Z with its gradient, which is the marginals of the factors: each entry's expected count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
-from pgmgnn.methods.auto import eliminates
-from pgmgnn.methods.bp import BeliefPropagation
-from pgmgnn.methods.exact import ExactSolver
-from pgmgnn.methods.method import DrawSolver, FactorSolver
-from pgmgnn.model.arrays import Floats
-from pgmgnn.model.factors import Beliefs
-from pgmgnn.queries.parts import split
-from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.execution.plan import Solution
+from pgmgnn.execution.question import RowQuestion
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.method import Ability, FactorSolver, MarginalEstimate, Method
+from pgmgnn.methods.rows import Answers
+from pgmgnn.model.arrays import Flags, Floats
+from pgmgnn.model.rows import Rows
+from pgmgnn.queries.marginals import stitched
+from pgmgnn.runtime.budget import Budget
+from pgmgnn.simplify.conditioning import Conditioning
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
 
 
-@dataclass(frozen=True)
-class Counts:
-    log_z: float
-    entries: Floats  # as in `Beliefs`; 0 in the CPD of a barren variable, which Z does not hold
-    converged: bool
-    exact: bool
+@dataclass(frozen=True, eq=False)
+class CountsQuestion(RowQuestion[MarginalEstimate]):
+    """The counts of a barren variable's CPD are 0, since Z does not hold it.
 
+    For rows, `Answers.counts` has the sum of each row's counts times its weight.
+    """
 
-def expected_counts(
-    solver: FactorSolver, posterior: Posterior, budget: Budget = FIXED_WORK
-) -> Counts:
-    """The parts are those that marginals are solved in, so log Z is the same as theirs."""
-    relevant = Submodel.with_entries(posterior.factors).subset(~posterior.barren)
-    pruning = prune(relevant.factors)
-    model = Submodel.with_entries(pruning.factors)
-    is_sampler = not eliminates(solver) and isinstance(solver, DrawSolver)
-    together: list[Submodel] = []
-    if isinstance(solver, BeliefPropagation):
-        apart = model.split(np.zeros(model.factors.num_variables, np.int64))
-    else:
-        together, apart = split(model, exactly=is_sampler or eliminates(solver))
+    ability = Ability.COUNTS
+    variables = np.zeros(0, np.int64)
 
-    beliefs = Beliefs(np.zeros(len(model.factors.unary)), np.zeros(len(model.factors.log_table)))
-    log_z, converged, exact = model.factors.constant, True, True
-    for part in together + apart:
-        own = ExactSolver() if is_sampler and part in together else solver
-        estimate = own.factor_marginals(part.factors, budget)
-        assert estimate.log_z is not None
-        beliefs.states[part.states] = estimate.probabilities
-        part.add_entries(estimate.entries, beliefs.entries)
-        log_z += estimate.log_z
-        converged, exact = converged and estimate.converged, exact and estimate.exact
-    entries = np.zeros(len(posterior.factors.log_table))
-    relevant.add_entries(pruning.expand(beliefs).entries, entries)
-    return Counts(log_z, entries, converged, exact)
+    num_entries: int  # in the model's `log_table`
+
+    def scope(self, posterior: Posterior) -> Flags:
+        return ~posterior.barren
+
+    def ask(self, method: Method, part: Submodel, budget: Budget) -> MarginalEstimate:
+        return cast(FactorSolver, method).factor_marginals(part.factors, budget)
+
+    def answer(
+        self, solution: Solution[MarginalEstimate], strategy: Strategy, budget: Budget
+    ) -> MarginalEstimate:
+        plan = solution.plan
+        estimate = stitched(solution)
+        entries = np.zeros(len(plan.posterior.factors.log_table))
+        for part, own in solution.pieces:
+            assert part.model.entries is not None
+            np.add.at(entries, part.model.entries, cast(Floats, own.entries))
+        assert plan.model.folded is not None
+        folded, states = plan.model.folded
+        np.add.at(entries, folded, np.append(estimate.probabilities, 1.0)[states])
+        if plan.posterior.factors is not plan.given.factors:
+            # A levelled model starts with a table for each of the given factors.
+            entries = plan.given.factors.pooled(entries[: plan.given.factors.num_entries])
+        return replace(estimate, entries=entries)
+
+    def blank(self, prior: Posterior) -> Floats:
+        return np.zeros(0)
+
+    def expand(self, conditioning: Conditioning, rows: Rows, answers: Answers) -> None:
+        counts = np.zeros(self.num_entries)
+        np.add.at(counts, conditioning.entries, cast(Floats, answers.counts))
+        answers.counts = counts
+
+    def stack(
+        self, estimates: list[MarginalEstimate | None], prior: Posterior, rows: Rows
+    ) -> Answers:
+        blank = self.blank(prior)
+        bare = [one and replace(one, probabilities=blank, error=blank) for one in estimates]
+        answers = super().stack(bare, prior, rows)
+        answers.counts = np.zeros(self.num_entries)
+        for weight, estimate in zip(rows.weights, estimates, strict=True):
+            if estimate is not None:
+                answers.counts += weight * estimate.entries
+        return answers

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.methods.auto import exact_first
-from pgmgnn.methods.method import MarginalSolver
-from pgmgnn.model.arrays import Floats, Ints
-from pgmgnn.queries.marginals import marginals, marginals_of
+from pgmgnn.execution.executor import execute, solve_one
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.model.arrays import Floats, Ints, starts
+from pgmgnn.model.rows import Rows
+from pgmgnn.queries.marginals import MarginalsQuestion
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.relevance import Posterior
 
@@ -18,29 +19,36 @@ class Information:
     bits: Floats  # for each candidate
     exact: bool
     converged: bool
+    largest_error: float  # of the probabilities that it was computed from
 
 
 def mutual_information(
-    solver: MarginalSolver, posterior: Posterior, target: int, candidates: Ints
+    posterior: Posterior, target: Ints, candidates: Ints, strategy: Strategy
 ) -> Information:
-    from scipy.special import rel_entr  # a plain query does without scipy
+    """`target` holds one variable."""
+    from scipy.special import rel_entr  # A plain query does without scipy.
 
-    solver, posterior, factors = exact_first(solver), posterior.normalised(), posterior.factors
-    prior = marginals_of(solver, posterior, FIXED_WORK, posterior.flags([target]))
-    weights = prior.probabilities[factors.states_of(np.array([target]))]
-    values = np.flatnonzero(weights)
-    given = (posterior.observing([target], [value]) for value in values)
-    estimates = marginals(solver, given, wanted=posterior.flags(candidates))
-    # An approximate solver may give weight to a state that then proves impossible.
-    runs = {value: run for value, run in zip(values, estimates, strict=True) if run is not None}
-    if not runs:
+    strategy = strategy.exact_first()
+    posterior = posterior.normalised()
+    question = MarginalsQuestion.of(posterior, target, needs_log_z=False)
+    prior = solve_one(question, posterior, strategy, FIXED_WORK)
+    values = np.flatnonzero(prior.probabilities)
+    question = MarginalsQuestion.of(posterior, candidates, needs_log_z=False)
+    runs = execute(question, posterior, Rows.of(target, values[:, None]), strategy, FIXED_WORK)
+
+    # An approximate method may give weight to a state that then proves impossible.
+    weights = prior.probabilities[values] * (runs.log_z != -np.inf)
+    if not weights.any():
         raise ImpossibleEvidenceError
-    weights = weights[list(runs)] / weights[list(runs)].sum()
-    joint = weights[:, None] * np.array([run.probabilities for run in runs.values()])
+    weights /= weights.sum()
+    joint = weights[:, None] * runs.table
     apart = np.maximum(np.outer(weights, joint.sum(axis=0)), np.finfo(float).tiny)
-    nats = np.add.reduceat(rel_entr(joint, apart).sum(axis=0), factors.state_start[:-1])
+    first_states = starts(posterior.factors.cardinalities[candidates])[:-1]
+    nats = np.add.reduceat(rel_entr(joint, apart).sum(axis=0), first_states)
+    error = weights @ np.nan_to_num(runs.largest_errors())
     return Information(
-        nats[candidates].clip(min=0) / np.log(2),
-        all(run.exact for run in [prior, *runs.values()]),
-        all(run.converged for run in [prior, *runs.values()]),
+        nats.clip(min=0) / np.log(2),
+        prior.exact and bool(runs.exact.all()),
+        prior.converged and bool(runs.converged.all()),
+        max(error, 0.0 if prior.error is None else prior.error.max()),
     )

@@ -1,111 +1,201 @@
-"""The joint distribution of some variables: by elimination, by the chain rule, or from draws."""
+"""The joint of some variables: by elimination, by the chain rule, or from one run of a sampler.
+
+A joint is flat. Its variables keep the order that they were given in, and the last varies fastest.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.methods.auto import eliminates, eliminator
-from pgmgnn.methods.exact import ExactSolver
-from pgmgnn.methods.method import DrawSolver, MarginalSolver
-from pgmgnn.model.arrays import Floats, Ints, owners
+from pgmgnn.execution.executor import execute, solve_one
+from pgmgnn.execution.parts import requisite
+from pgmgnn.execution.plan import Solution
+from pgmgnn.execution.question import RowQuestion
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.method import Ability, JointSolver, MarginalEstimate, Method
+from pgmgnn.methods.rows import Answers
+from pgmgnn.model.arrays import Flags, Floats, Ints, owners
 from pgmgnn.model.factors import Factors
-from pgmgnn.queries.chain import MAX_CHAIN_ENTRIES, Chain
-from pgmgnn.queries.draws import draws
-from pgmgnn.queries.parts import requisite
+from pgmgnn.model.rows import Rows
+from pgmgnn.queries.chain import Chain
+from pgmgnn.queries.counts import CountsQuestion
+from pgmgnn.queries.draws import DrawsQuestion
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import format_bytes, require_memory
+from pgmgnn.simplify.conditioning import Conditioning
 from pgmgnn.simplify.relevance import Posterior
+from pgmgnn.simplify.submodel import Submodel
 
-_BYTES_PER_ENTRY = 24  # the table, and two copies on its way to the user
-# Past this many runs of a sampler, one run that draws costs less.
-_FEW_RUNS = 8
-_DRAWS, _MAX_DRAWN_ENTRIES = 20_000, 2**20
+_BYTES_PER_ENTRY = 24  # for the table, and two copies on its way to the user
+_DRAWS = 20_000
+_DRAWN_CELLS = 2**24  # Where time is short, a large model gets fewer draws.
+_MOST_DRAWN_ENTRIES = 2**20
 _ADVICE = "pass joint=False for their marginals, or use sample()"
 
 
-@dataclass(frozen=True)
-class JointEstimate:
-    table: Floats  # with an axis for each variable, as they were given
-    error: float = 0.0  # the largest of any entry, as far as the solver can tell
-    converged: bool = True
-
-
 def joint(
-    solver: MarginalSolver,
-    posterior: Posterior,
+    prior: Posterior,
+    evidence: Rows,
     variables: Ints,
+    strategy: Strategy,
     budget: Budget,
-    on_run: Callable[[], object],
-) -> JointEstimate:
-    size = math.prod(posterior.factors.cardinalities[variables].tolist())
-    exact, chain = eliminator(solver), Chain(solver, posterior, variables, on_run)
-    is_small = size <= MAX_CHAIN_ENTRIES
-    if size * _BYTES_PER_ENTRY > exact.memory_limit and not is_small:
+    max_error: float | None = None,
+) -> MarginalEstimate:
+    """The joint by the first way that applies."""
+    size = math.prod(prior.factors.cardinalities[variables].tolist())
+    is_small = size <= COSTS.most_chain_entries
+    can_draw = strategy.can(Ability.DRAWS)
+    exact = strategy.shortcut
+    if not is_small and size * _BYTES_PER_ENTRY > exact.memory_limit:
         raise TooLargeError(
             f"a joint over these {len(variables)} variables needs more than "
             f"{format_bytes(exact.memory_limit)} of memory; {_ADVICE}"
         )
-    is_own_work = is_small and (not isinstance(solver, DrawSolver) or chain.runs() <= _FEW_RUNS)
-    if eliminates(solver) or (not is_own_work and size <= exact.work_limit):
+    if max_error is not None and exact.has_fallback:
+        exact = replace(exact, work_limit=COSTS.work_before_sampling)
+
+    # An approximate engine answers by its own method whatever that can do in few runs.
+    is_own_work = is_small and (len(variables) == 1 or not can_draw)
+    if (strategy.elimination or not is_own_work) and size <= exact.work_limit:
         try:
-            return JointEstimate(_by_elimination(exact, posterior, variables, budget))
+            question = _JointQuestion(variables, size)
+            answers = execute(question, prior, evidence, Strategy("exact", (exact,)), budget)
         except TooLargeError:
             if not (exact.has_fallback or is_small):
                 raise
-    if is_own_work or (is_small and _has_exact_runs(solver, posterior, variables, budget)):
-        return JointEstimate(*chain.joint(budget), chain.converged)
-    if not isinstance(solver, DrawSolver):
+        else:
+            if answers.log_z[0] == -np.inf:
+                raise ImpossibleEvidenceError
+            return MarginalEstimate(answers.table[0], exact=True)
+
+    posterior = prior.observing(*evidence.observed(0))
+    if is_own_work or (
+        is_small and (max_error or _has_exact_runs(posterior, variables, strategy, budget))
+    ):
+        return Chain(posterior, variables, strategy, max_error).joint(budget)
+    if not can_draw:
         raise TooLargeError(
-            f"this engine's joints have at most {MAX_CHAIN_ENTRIES:,} entries, unless they are "
-            "cheap to find exactly; pass joint=False for the marginals, or use AutoInference"
+            f"this engine's joints have at most {COSTS.most_chain_entries:,} entries, unless they "
+            "are cheap to find exactly; pass joint=False for the marginals, or use AutoInference"
         )
-    if size > _MAX_DRAWN_ENTRIES:
+    if size > _MOST_DRAWN_ENTRIES:
         raise TooLargeError(
-            f"an approximate joint has at most {_MAX_DRAWN_ENTRIES:,} entries; {_ADVICE}"
+            f"an approximate joint has at most {_MOST_DRAWN_ENTRIES:,} entries; {_ADVICE}"
         )
-    return _from_draws(solver, posterior, variables, budget)
+    if size <= COSTS.most_probed_entries and not posterior.barren[variables].any():
+        estimate = _probed(posterior, variables, strategy, budget)
+        # BP alone would give the probe the product of the marginals.
+        if "bp" not in cast(str, estimate.method).split("+"):
+            return estimate
+        if not budget.is_timed:
+            return Chain(posterior, variables, strategy).joint(budget)
+    return _drawn(posterior, variables, strategy, budget)
 
 
 def _has_exact_runs(
-    solver: MarginalSolver, posterior: Posterior, variables: Ints, budget: Budget
+    posterior: Posterior, variables: Ints, strategy: Strategy, budget: Budget
 ) -> bool:
     """Observing the variables can fit, where carrying them through an elimination did not."""
-    exact = eliminator(solver)
+    if (exact := strategy.elimination) is None:
+        return False
     if not exact.has_fallback:
         return True
-    if budget.is_timed or not eliminates(solver):
-        return False
-    try:
-        exact.plan(requisite(posterior, posterior.flags(variables))[0].factors)
-    except TooLargeError:
-        return False
-    return True
+    if not budget.is_timed:
+        with suppress(TooLargeError):
+            exact.plan(requisite(posterior, posterior.flags(variables))[0].factors)
+            return True
+    return False
 
 
-def _by_elimination(
-    exact: ExactSolver, posterior: Posterior, variables: Ints, budget: Budget
-) -> Floats:
-    factors, targets = posterior.factors, posterior.flags(variables)
-    shape = factors.cardinalities[targets]
-    require_memory(_BYTES_PER_ENTRY * shape.prod(dtype=float), "this joint")
-    model, _ = requisite(posterior, targets)
-    table = _product(exact.sum_out(model.factors, targets[model.variables], budget))
-    if (peak := table.max()) == -np.inf:
-        raise ImpossibleEvidenceError
-    np.exp(np.subtract(table, peak, out=table), out=table)
-    table /= table.sum()
+def _probed(
+    posterior: Posterior, variables: Ints, strategy: Strategy, budget: Budget
+) -> MarginalEstimate:
+    """The marginal of a new factor of ones over the variables, which changes no probability."""
+    ancestral = Submodel.of(posterior.factors).subset(~posterior.barren)
+    places = ancestral.variables.searchsorted(variables)
+    factors = ancestral.factors.with_ones(places)
+    question = CountsQuestion(len(factors.log_table))
+    estimate = solve_one(question, Posterior(factors), strategy, budget)
+    table = cast(Floats, estimate.entries)[factors.entry_start[-2] :]
+    error = None
+    if estimate.error is not None:
+        of_variables = np.maximum.reduceat(estimate.error, factors.state_start[:-1])
+        error = np.full(len(table), min(of_variables[places].sum(), 1.0))
+    return replace(estimate, probabilities=table / table.sum(), error=error)
 
-    if table.shape != tuple(shape):  # pruning took states away
-        possible = np.zeros(len(factors.unary), bool)
-        possible[model.states] = possible[model.certain] = True
-        axes = np.split(possible[targets[owners(factors.state_start)]], shape.cumsum()[:-1])
-        pruned, table = table.reshape([axis.sum() for axis in axes]), np.zeros(shape)
-        table[np.ix_(*axes)] = pruned
-    return table.transpose(np.argsort(np.argsort(variables)))
+
+def _drawn(
+    posterior: Posterior, variables: Ints, strategy: Strategy, budget: Budget
+) -> MarginalEstimate:
+    factors = posterior.factors
+    count = int(np.clip(_DRAWN_CELLS * budget.remaining() / len(factors.unary), 100, _DRAWS))
+    wanted = posterior.flags(variables)
+    draws = solve_one(DrawsQuestion(count, wanted), posterior, strategy.exact_first(), budget)
+    shape = factors.cardinalities[variables]
+    entries = np.ravel_multi_index(tuple(draws.values[:, variables].T), shape)
+    table = np.bincount(entries, minlength=shape.prod()) / count
+    error = 1 / math.sqrt(count)
+    if draws.error is not None:
+        error += draws.error[factors.states_of(np.flatnonzero(posterior.ancestors(wanted)))].max()
+    return MarginalEstimate(table, converged=draws.converged, error=np.full(len(table), error))
+
+
+@dataclass(frozen=True, eq=False)
+class _JointQuestion(RowQuestion[MarginalEstimate]):
+    """As in pgmpy, it takes the tables of the variables' ancestors as they are."""
+
+    ability = Ability.JOINT
+    needs_log_z = False
+    normalises_barren = False
+
+    variables: Ints
+    size: int
+
+    def scope(self, posterior: Posterior) -> Flags:
+        require_memory(_BYTES_PER_ENTRY * self.size, "this joint")
+        return posterior.flags(self.variables)
+
+    def ask(self, method: Method, part: Submodel, budget: Budget) -> MarginalEstimate:
+        """The joint over the states that pruning left, with the variables in rising order."""
+        kept = np.isin(part.variables, self.variables)
+        table = _product(cast(JointSolver, method).sum_out(part.factors, kept, budget))
+        if (peak := table.max()) == -np.inf:
+            raise ImpossibleEvidenceError
+        np.exp(np.subtract(table, peak, out=table), out=table)
+        table /= table.sum()
+        return MarginalEstimate(table, exact=True)
+
+    def answer(
+        self, solution: Solution[MarginalEstimate], strategy: Strategy, budget: Budget
+    ) -> MarginalEstimate:
+        model = solution.plan.model
+        factors = solution.plan.given.factors
+        is_target = solution.plan.given.flags(self.variables)
+        shape = factors.cardinalities[is_target]
+        table = solution.pieces[0][1].probabilities if solution.pieces else np.ones(())
+        if table.shape != tuple(shape):
+            # Pruning took states away.
+            possible = np.zeros(len(factors.unary), bool)
+            possible[model.states] = True
+            possible[model.certain] = True
+            axes = np.split(possible[is_target[owners(factors.state_start)]], shape.cumsum()[:-1])
+            pruned = table.reshape([axis.sum() for axis in axes])
+            table = np.zeros(shape)
+            table[np.ix_(*axes)] = pruned
+        table = table.transpose(np.argsort(np.argsort(self.variables)))
+        return MarginalEstimate(table.ravel(), exact=True, method=solution.method)
+
+    def blank(self, prior: Posterior) -> Floats:
+        return np.zeros(self.size)
+
+    def expand(self, conditioning: Conditioning, rows: Rows, answers: Answers) -> None:
+        """The structure lacks only variables of one state, so the flat table is the same."""
 
 
 def _product(factors: Factors) -> Floats:
@@ -120,19 +210,3 @@ def _product(factors: Factors) -> Floats:
         for scope, table in by_last[variable]:
             product += np.expand_dims(table, np.setdiff1d(range(variable + 1), scope).tolist())
     return product
-
-
-def _from_draws(
-    solver: DrawSolver, posterior: Posterior, variables: Ints, budget: Budget
-) -> JointEstimate:
-    estimate = draws(solver, posterior, _DRAWS, budget, posterior.flags(variables))
-    table = np.zeros(posterior.factors.cardinalities[variables])
-    np.add.at(table, tuple(estimate.values[:, variables].T), 1 / _DRAWS)
-    error = 1 / math.sqrt(_DRAWS)
-    if estimate.error is not None:
-        error += estimate.error[
-            posterior.factors.states_of(
-                np.flatnonzero(posterior.ancestors(posterior.flags(variables)))
-            )
-        ].max()
-    return JointEstimate(table, error, estimate.converged)

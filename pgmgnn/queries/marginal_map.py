@@ -1,100 +1,110 @@
 """Marginal MAP: the most probable states of some variables, with the others summed out."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.errors import TooLargeError
-from pgmgnn.methods.auto import eliminates, eliminator, exact_first
-from pgmgnn.methods.method import MarginalEstimate, MarginalSolver, ModeEstimate, each_possible
-from pgmgnn.model.arrays import Ints
-from pgmgnn.queries.chain import MAX_CHAIN_ENTRIES, Chain
-from pgmgnn.queries.marginals import marginals_of
+from pgmgnn.execution.executor import execute, solve_one
+from pgmgnn.execution.parts import requisite
+from pgmgnn.execution.plan import joined_methods
+from pgmgnn.execution.planner import summable
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
+from pgmgnn.model.arrays import Ints, starts
+from pgmgnn.model.rows import Rows
+from pgmgnn.queries.chain import Chain
+from pgmgnn.queries.marginals import MarginalsQuestion
 from pgmgnn.queries.mode import mode
-from pgmgnn.queries.parts import requisite
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
 
-# A search takes a run for each variable. Past this many, guesses from one run each must do.
-_MOST_SEARCHED = 200
-_SEARCH_SHARE, _GUESS_SHARE = 0.6, 0.3  # of the time that is left
+# These are shares of the time that is left.
+_SEARCH_SHARE = 0.6
+_GUESS_SHARE = 0.3
+
+
+class BestStates(NamedTuple):
+    estimate: ModeEstimate  # with a value for each variable that was asked for, in their order
+    score: float | None  # log Z with those observed, if that was asked for and the method has it
+    largest_error: float = 0.0  # of the probabilities that the choice rests on
+    is_greedy: bool = False  # whether the search left states untried that may be better
 
 
 @dataclass(frozen=True)
 class MarginalMap:
-    """One query. Its estimates have a value for each of `variables`, in their order."""
-
-    solver: MarginalSolver
     posterior: Posterior
     variables: Ints
-    on_run: Callable[[], object] = lambda: None
+    strategy: Strategy
+    needs_score: bool
 
-    def best(self, budget: Budget) -> ModeEstimate:
-        return self._solve(budget, must_score=False)[0]
-
-    def best_with_score(self, budget: Budget) -> tuple[ModeEstimate, float | None]:
-        """The score is log Z with the variables observed, or None if the solver has no Z."""
-        return self._solve(budget, must_score=True)
-
-    def _solve(self, budget: Budget, must_score: bool) -> tuple[ModeEstimate, float | None]:
+    def solve(self, budget: Budget) -> BestStates:
         with suppress(TooLargeError):
-            return self._by_elimination(budget, must_score)
-        chain = Chain(exact_first(self.solver), self.posterior, self.variables, self.on_run)
+            return self._by_elimination(budget)
+        chain = Chain(self.posterior, self.variables, self.strategy.exact_first())
         found = None
-        if len(self.variables) <= _MOST_SEARCHED:
+        if len(self.variables) <= COSTS.most_searched_variables:
             found = chain.argmax(budget.share(_SEARCH_SHARE))
-        size = math.prod(self.posterior.factors.cardinalities[self.variables].tolist())
-        is_proved = found is not None and chain.exact
-        candidates = [] if found is None else [found]
-        if found is None or (size > MAX_CHAIN_ENTRIES and not is_proved):
-            candidates += self._guesses(budget)
+        is_complete = found is not None and chain.is_complete
+        is_proved = is_complete and chain.exact
+        error = chain.largest_error
+        method = chain.method if is_complete else joined_methods([chain.method, "search"])
 
-        method = "exact" if is_proved else "search" if eliminates(self.solver) else None
+        candidates = [] if found is None else [found]
+        size = math.prod(self.posterior.factors.cardinalities[self.variables].tolist())
+        if found is None or (size > COSTS.most_chain_entries and not is_proved):
+            guesses, marginals = self._guesses(budget)
+            candidates += guesses
+            error = max(error, 0.0 if marginals.error is None else marginals.error.max())
         estimate = ModeEstimate(candidates[0], None, is_proved, chain.converged, method)
-        if len(candidates) == 1 and not must_score:
-            return estimate, None
+        if len(candidates) == 1 and not self.needs_score:
+            return BestStates(estimate, None, error, not is_complete)
+
         values, scored = self._highest(candidates, budget)
         is_exact = is_proved and scored.exact
         bound = scored.log_z if is_exact else None
-        return replace(estimate, values=values, upper_bound=bound, exact=is_exact), scored.log_z
+        estimate = replace(estimate, values=values, upper_bound=bound, exact=is_exact)
+        return BestStates(estimate, scored.log_z, error, not is_complete)
 
-    def _by_elimination(self, budget: Budget, must_score: bool) -> tuple[ModeEstimate, float]:
+    def _by_elimination(self, budget: Budget) -> BestStates:
         """Constrained elimination: sum the others out, and then find the mode of what is left."""
-        posterior, targets = self.posterior, self.posterior.flags(self.variables)
-        model = posterior.ancestral(targets) if must_score else requisite(posterior, targets)[0]
+        posterior = summable(self.posterior)
+        targets = posterior.flags(self.variables)
+        model = (
+            posterior.ancestral(targets) if self.needs_score else requisite(posterior, targets)[0]
+        )
         kept = targets[model.variables]
-        left = eliminator(self.solver).sum_out(model.factors, kept, budget)
-        estimate = mode(exact_first(self.solver), left, budget)
+        left = self.strategy.shortcut.sum_out(model.factors, kept, budget)
+        estimate = mode(left, self.strategy.exact_first(), budget)
         values = model.subset(kept).expand_values(estimate.values)[self.variables]
-        method = "exact" if estimate.exact else estimate.method if eliminates(self.solver) else None
-        return replace(estimate, values=values, method=method), left.log_score(estimate.values)
+        return BestStates(replace(estimate, values=values), left.log_score(estimate.values))
 
-    def _guesses(self, budget: Budget) -> list[Ints]:
+    def _guesses(self, budget: Budget) -> tuple[list[Ints], MarginalEstimate]:
         """Their states in the mode of all variables, and each one's likeliest state alone."""
-        posterior, targets = self.posterior, self.posterior.flags(self.variables)
-        solver, guesses = exact_first(self.solver), []
-        model, _ = requisite(posterior, targets)
+        posterior = self.posterior
+        strategy = self.strategy.exact_first()
+        guesses = []
+        model, _ = requisite(posterior, posterior.flags(self.variables))
         with suppress(TooLargeError):
-            values = mode(solver, model.factors, budget.share(_GUESS_SHARE)).values
+            values = mode(model.factors, strategy, budget.share(_GUESS_SHARE)).values
             guesses.append(model.expand_values(values)[self.variables])
-        estimate = marginals_of(solver, posterior, budget.share(_GUESS_SHARE), targets)
-        each = np.split(estimate.probabilities, posterior.factors.state_start[1:-1])
-        return [*guesses, np.array([each[variable].argmax() for variable in self.variables])]
+        question = MarginalsQuestion.of(posterior, self.variables, needs_log_z=False)
+        marginals = solve_one(question, posterior, strategy, budget.share(_GUESS_SHARE))
+        ends = starts(posterior.factors.cardinalities[self.variables])[1:-1]
+        likeliest = [own.argmax() for own in np.split(marginals.probabilities, ends)]
+        return [*guesses, np.array(likeliest)], marginals
 
     def _highest(self, candidates: list[Ints], budget: Budget) -> tuple[Ints, MarginalEstimate]:
-        scored = []
-        distinct = list({values.tobytes(): values for values in candidates}.values())
-        for done, values in enumerate(distinct):
-            given = self.posterior.observing(self.variables, values)
-            share = budget.share(1 / (len(distinct) - done))
-            solve = partial(marginals_of, exact_first(self.solver), budget=share)
-            (estimate,) = each_possible(partial(solve, wanted=~given.barren), [given])
-            if estimate is not None:
-                scored.append((values, estimate))
-        if not scored:
+        """The candidate with the largest log Z, or the first possible one if that is unknown."""
+        distinct = np.array(list({values.tobytes(): values for values in candidates}.values()))
+        question = MarginalsQuestion.of(self.posterior, self.variables[:0], needs_log_z=True)
+        rows = Rows.of(self.variables, distinct)
+        answers = execute(question, self.posterior, rows, self.strategy.exact_first(), budget)
+        if (answers.log_z == -np.inf).all():
             raise RuntimeError("found no state of positive probability for these variables")
-        return max(scored, key=lambda pair: -math.inf if pair[1].log_z is None else pair[1].log_z)
+        best = int(answers.log_z.argmax())
+        return distinct[best], answers.marginal_estimate(best)

@@ -1,192 +1,126 @@
-"""The marginals of a batch of models: simplify, solve each part, and go forward to the barren."""
+"""The marginals of some variables, and log Z."""
 
-import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import cast
 
 import numpy as np
 
-from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.methods.auto import eliminates, eliminator
-from pgmgnn.methods.bp import BeliefPropagation
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.execution.plan import Plan, Solution
+from pgmgnn.execution.question import RowQuestion
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.method import (
-    DrawSolver,
+    Ability,
+    AccurateSolver,
     MarginalEstimate,
     MarginalSolver,
-    RowSolver,
-    each_possible,
+    Method,
 )
-from pgmgnn.model.arrays import Flags
-from pgmgnn.model.factors import Factors
-from pgmgnn.queries.barren import eliminate_barren, is_cheap
-from pgmgnn.queries.forward import propagate_barren, sample_barren
-from pgmgnn.queries.mosaic import Mosaic
-from pgmgnn.queries.parts import by_size, requisite, shares, split
-from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.runtime.jobs import job_map
+from pgmgnn.methods.rows import Answers
+from pgmgnn.model.arrays import Flags, Floats, Ints, owners
+from pgmgnn.model.rows import GAP, Rows
+from pgmgnn.queries.forward import with_barren
+from pgmgnn.runtime.budget import Budget
+from pgmgnn.simplify.conditioning import Conditioning
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
 
-# A batch is cut into chunks of about this many entries, which bounds its memory.
-_CHUNK_ENTRIES = 200_000
-# Of the time, where barren variables are left to sample afterwards.
-_SOLVER_SHARE = 0.5
-
-Estimates = list[MarginalEstimate | None]
+# This share of the time goes to the parts, where barren variables are left to sample afterwards.
+_PARTS_SHARE = 0.5
 
 
-def marginals(
-    solver: MarginalSolver,
-    batch: Iterable[Posterior | Factors],
-    budget: Budget = FIXED_WORK,
-    wanted: Flags | None = None,
-) -> Iterator[MarginalEstimate | None]:
-    """One estimate per model, or None where the evidence proves impossible.
+@dataclass(frozen=True, eq=False)
+class MarginalsQuestion(RowQuestion[MarginalEstimate]):
+    """With no variables it asks for log Z alone, and `max_error` then bounds the error of that."""
 
-    With `wanted`, the other variables may be left at 0 and log Z unknown. Chunks go through
-    joblib, so `joblib.parallel_config` can send them to processes or a cluster.
-    """
-    posteriors = (one if isinstance(one, Posterior) else Posterior(one) for one in batch)
-    solve = partial(_solve_chunk, solver, budget, wanted)
-    return itertools.chain.from_iterable(job_map(solve, _chunks(posteriors)))
+    ability = Ability.MARGINALS
 
+    variables: Ints
+    states: Ints | slice  # those of the variables, which are the columns of the answer
+    is_directed: bool
+    needs_log_z: bool = True
+    max_error: float | None = None
 
-def marginals_of(
-    solver: MarginalSolver, posterior: Posterior, budget: Budget, wanted: Flags | None = None
-) -> MarginalEstimate:
-    """For one model, in this thread."""
-    (estimate,) = _solve_chunk(solver, budget, wanted, [posterior])
-    if estimate is None:
-        raise ImpossibleEvidenceError
-    return estimate
+    @staticmethod
+    def of(
+        prior: Posterior, variables: Ints, needs_log_z: bool, max_error: float | None = None
+    ) -> "MarginalsQuestion":
+        states = prior.factors.states_of(variables)
+        return MarginalsQuestion(variables, states, prior.dag is not None, needs_log_z, max_error)
 
+    def prepared(self, posterior: Posterior) -> Posterior:
+        return posterior.normalised()
 
-@dataclass(frozen=True)
-class _Job:
-    """What is left to do for one model: parts for the solver, and the other barren variables."""
+    def scope(self, posterior: Posterior) -> Flags:
+        wanted = posterior.flags(self.variables)
+        return wanted | ~posterior.barren if self.needs_log_z else wanted
 
-    posterior: Posterior
-    mosaic: Mosaic
-    parts: list[Submodel]
-    unsolved: Flags
+    def ask(self, method: Method, part: Submodel, budget: Budget) -> MarginalEstimate:
+        assert self.max_error is not None
+        wanted = np.isin(part.variables, self.variables)
+        return cast(AccurateSolver, method).marginals_within(
+            part.factors, wanted, self.max_error, budget
+        )
 
+    def ask_all(
+        self, method: Method, parts: list[Submodel], budget: Budget
+    ) -> list[MarginalEstimate | None]:
+        if self.max_error and len(self.variables) and Ability.ACCURACY in method.abilities:
+            return super().ask_all(method, parts, budget)
+        return cast(MarginalSolver, method).marginals([part.factors for part in parts], budget)
 
-def _solve_chunk(
-    solver: MarginalSolver, budget: Budget, wanted: Flags | None, chunk: list[Posterior]
-) -> Estimates:
-    if _differ_only_in_evidence(chunk) and isinstance(solver, RowSolver):
-        estimates = solver.marginals_of_rows([row.normalised().factors for row in chunk])
-        if estimates is not None:
-            return estimates
+    def shortfall(self, part: Submodel, estimate: MarginalEstimate) -> float:
+        if self.max_error is None or estimate.exact:
+            return 0.0
+        if not len(self.variables):
+            return np.inf if estimate.log_z_error is None else estimate.log_z_error - self.max_error
+        if estimate.error is None:
+            return np.inf
+        is_wanted = np.isin(part.variables, self.variables)[owners(part.factors.state_start)]
+        return float(estimate.error.max(initial=0.0, where=is_wanted)) - self.max_error
 
-    jobs = each_possible(partial(_prepare, solver, budget, wanted), chunk)
-    parts = [part for job in jobs if job for part in job.parts]
-    must_sample = any(job and job.unsolved.any() for job in jobs)
-    answers = iter(_solve_parts(solver, parts, budget.share(_SOLVER_SHARE if must_sample else 1)))
+    def parts_share(self, plan: Plan) -> float:
+        return _PARTS_SHARE if plan.forward else 1.0
 
-    def finish(job: _Job | None) -> MarginalEstimate:
-        if job is None:
-            raise ImpossibleEvidenceError
-        for part, estimate in [(part, next(answers)) for part in job.parts]:
-            if estimate is None:
-                raise ImpossibleEvidenceError
-            job.mosaic.add_part(part, estimate)
-        if job.unsolved.any():
-            if isinstance(solver, BeliefPropagation):
-                known = job.mosaic.estimate().probabilities
-                found = propagate_barren(job.posterior, job.unsolved, known)
-            else:
-                found = sample_barren(solver, job.posterior, job.unsolved, budget)
-            job.mosaic.add_barren(*found, job.unsolved)
-        return job.mosaic.estimate()
+    def answer(
+        self, solution: Solution[MarginalEstimate], strategy: Strategy, budget: Budget
+    ) -> MarginalEstimate:
+        estimate = stitched(with_barren(solution, strategy, budget, self.max_error))
+        return replace(
+            estimate,
+            probabilities=estimate.probabilities[self.states],
+            error=None if estimate.error is None else estimate.error[self.states],
+        )
 
-    return each_possible(finish, jobs)
+    def blank(self, prior: Posterior) -> Floats:
+        return np.zeros_like(prior.factors.unary[self.states])
 
+    def expand(self, conditioning: Conditioning, rows: Rows, answers: Answers) -> None:
+        answers.table = conditioning.expand_states(answers.table, rows)[:, self.states]
+        if answers.error is not None:
+            error = np.zeros((rows.size, conditioning.whole_start[-1]))
+            error[:, conditioning.states] = answers.error
+            answers.error = error[:, self.states]
+        if self.is_directed and rows.has_gaps.all():
+            # Without evidence Z is 1, and not merely within rounding.
+            answers.log_z[(rows.values == GAP).all(axis=1)] = 0.0
 
-def _prepare(
-    solver: MarginalSolver, budget: Budget, wanted: Flags | None, posterior: Posterior
-) -> _Job:
-    nothing = posterior.flags([])
-    wanted = ~nothing if wanted is None else wanted
-    if isinstance(solver, BeliefPropagation):  # its forward pass reads their parents' beliefs
-        wanted = wanted | posterior.ancestors(wanted & posterior.barren)
-    barren, posterior = posterior.barren & wanted, posterior.normalised()
-    mosaic, unsolved = Mosaic(posterior.factors), nothing
-    if barren.any():
-        if eliminates(solver):
-            with suppress(TooLargeError):
-                return _Job(posterior, _all_at_once(solver, posterior, wanted, budget), [], nothing)
-        if posterior.factors.parts().any() and (
-            eliminates(solver) or not is_cheap(posterior, barren, budget)
-        ):
-            together, apart = split(Submodel.of(posterior.factors), exactly=True)
-            if len(networks := together + by_size(apart)) > 1:
-                mosaic = _each_network(solver, posterior, networks, wanted, budget)
-                return _Job(posterior, mosaic, [], nothing)
-        unsolved = eliminate_barren(solver, posterior, barren, mosaic, budget)
-    model, is_whole = requisite(posterior, wanted & ~barren)
-    mosaic.add_constant(model, is_whole)
-    if isinstance(solver, BeliefPropagation):
-        return _Job(posterior, mosaic, model.split(np.zeros_like(model.variables)), unsolved)
-    is_sampler = not eliminates(solver) and isinstance(solver, DrawSolver)
-    together, apart = split(model, exactly=is_sampler or eliminates(solver))
-    if together and is_sampler:
-        # It would solve each of these in one exact block, and take longer over it.
-        easy = together.pop()
-        mosaic.add_part(easy, ExactSolver().estimate(easy.factors, FIXED_WORK))
-    return _Job(posterior, mosaic, together + by_size(apart), unsolved)
+    def errors(self, answers: Answers) -> Floats:
+        return answers.largest_errors() if len(self.variables) else answers.log_z_error
 
 
-def _all_at_once(
-    solver: MarginalSolver, posterior: Posterior, wanted: Flags, budget: Budget
-) -> Mosaic:
-    """Elimination needs no forward step where it has room for the barren variables too."""
-    mosaic, (model, is_whole) = Mosaic(posterior.factors), requisite(posterior, wanted)
-    estimate = eliminator(solver).estimate(model.factors._replace(constant=0.0), budget)
-    if posterior.barren.all():  # Z is 1, and not merely within rounding
-        estimate = replace(estimate, log_z=-model.factors.constant)
-    mosaic.add_constant(model, is_whole)
-    mosaic.add_part(model, estimate)
-    return mosaic
-
-
-def _each_network(
-    solver: MarginalSolver,
-    posterior: Posterior,
-    networks: list[Submodel],
-    wanted: Flags,
-    budget: Budget,
-) -> Mosaic:
-    """Which barren variables are sampled, and how, must not depend on an unconnected network."""
-    mosaic = Mosaic(posterior.factors)
-    mosaic.add_constant(Submodel.of(posterior.factors), is_whole=True)
-    for own, (part, share) in zip(
-        posterior.of_parts(networks), shares(networks, budget), strict=True
-    ):
-        mosaic.add_part(part, marginals_of(solver, own, share, wanted[part.variables]))
-    return mosaic
-
-
-def _solve_parts(solver: MarginalSolver, parts: list[Submodel], budget: Budget) -> Estimates:
-    if budget.is_timed:
-        return [solver.marginals([part.factors], own)[0] for part, own in shares(parts, budget)]
-    return solver.marginals([part.factors for part in parts], budget) if parts else []
-
-
-def _chunks(batch: Iterable[Posterior]) -> Iterator[list[Posterior]]:
-    chunk, size = [], 0
-    for posterior in batch:
-        chunk.append(posterior)
-        size += posterior.factors.num_entries + len(posterior.factors.unary)
-        if size >= _CHUNK_ENTRIES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
-def _differ_only_in_evidence(chunk: list[Posterior]) -> bool:
-    return len(chunk) > 1 and all(one.factors.shares_tables(chunk[0].factors) for one in chunk)
+def stitched(solution: Solution[MarginalEstimate]) -> MarginalEstimate:
+    """The estimate for all of a model's states. Those that no part covers have probability 0."""
+    plan = solution.plan
+    log_z = solution.total(lambda part: part.log_z, plan.model.factors.constant)
+    if log_z is not None and plan.given.barren.all():
+        log_z = 0.0
+    return MarginalEstimate(
+        solution.states(lambda part: part.probabilities, settled=1.0),
+        log_z,
+        solution.exact,
+        solution.converged,
+        solution.method,
+        solution.errors(lambda part: part.error),
+        # Like parts err alike, so their errors add up in full.
+        solution.total(lambda part: 0.0 if part.exact else part.log_z_error),
+    )

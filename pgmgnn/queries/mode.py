@@ -1,84 +1,143 @@
 """The most probable state of all variables."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
-from pgmgnn.methods.anytime import searched
-from pgmgnn.methods.auto import eliminates
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.execution.executor import solve_one
+from pgmgnn.execution.plan import Solution
+from pgmgnn.execution.question import RowQuestion
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.anytime import ModeMethod, searched
 from pgmgnn.methods.masks import around_masks
-from pgmgnn.methods.method import ModeEstimate, ModeSolver, each_possible
+from pgmgnn.methods.method import Ability, Method, ModeEstimate
+from pgmgnn.methods.rows import Answers
+from pgmgnn.model.arrays import Flags, Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
-from pgmgnn.queries.mosaic import joined_methods, total
-from pgmgnn.queries.parts import by_size, shares, split
+from pgmgnn.model.rows import Rows
 from pgmgnn.queries.refinement import best_states
-from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.runtime.jobs import job_map
+from pgmgnn.runtime.budget import Budget
 from pgmgnn.search.feasibility import repaired
+from pgmgnn.simplify.conditioning import Conditioning
+from pgmgnn.simplify.pruning import prune
+from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
 
-
-def mode(
-    solver: ModeSolver, factors: Factors, budget: Budget = FIXED_WORK, polished: bool = True
-) -> ModeEstimate:
-    """Each connected part alone. A search gets whatever time the decoding leaves."""
-    model = Submodel.of(factors).pruned()
-    together, apart = split(model, exactly=polished or eliminates(solver))
-    # The polish would end at the best state of an easy part, wherever it began.
-    for_easy = ExactSolver() if polished and not eliminates(solver) else solver
-    values, estimates = np.zeros(factors.num_variables, np.int64), []
-    model.settle(values)
-    for part, share in shares(together + by_size(apart), budget):
-        solve = partial(_solve, for_easy if part in together else solver, polished=polished)
-        estimate = around_masks(solve, part.factors, share)
-        part.place(estimate.values, values)
-        estimates.append(estimate)
-    return ModeEstimate(
-        values,
-        total([model.factors.constant, *(one.upper_bound for one in estimates)]),
-        all(one.exact for one in estimates),
-        all(one.converged for one in estimates),
-        joined_methods(one.method for one in estimates),
-    )
+# An elimination that another method can follow gets this share of a part's time.
+_EXACT_SHARE = 0.7
 
 
-def mode_of(
-    solver: ModeSolver,
-    model: Model,
-    factors: Factors,
-    budget: Budget = FIXED_WORK,
-    polished: bool = True,
-) -> ModeEstimate:
-    """`mode`, for a model that may have wide factors. `factors` is that model with its evidence."""
-    return best_states(
-        model,
-        factors,
-        solver,
-        lambda own, share: [mode(solver, own, share, polished)],
-        budget,
-        polished,
-    )[0]
+@dataclass(frozen=True, eq=False)
+class ModeQuestion(RowQuestion[ModeEstimate]):
+    """It maximises over every variable, barren ones too. Its answer has the first `variables`."""
 
+    ability = Ability.MODE
 
-def modes(
-    solver: ModeSolver, model: Model, batch: Iterable[Factors]
-) -> Iterator[ModeEstimate | None]:
-    """One state per model, through joblib, or None where the evidence proves impossible."""
-    solve = partial(each_possible, partial(mode_of, solver, replace(model, parameters=())))
-    return (estimate for (estimate,) in job_map(solve, ([factors] for factors in batch)))
+    variables: Ints
+    polish: bool = True
 
+    @staticmethod
+    def of(model: Model, polish: bool = True) -> "ModeQuestion":
+        variables = np.arange(len(model.domain))
+        if all(wide.fold.is_deterministic for wide in model.wide):
+            return ModeQuestion(variables, polish)
+        return _NoisyModeQuestion(variables, polish, replace(model, parameters=()))
 
-def _solve(solver: ModeSolver, part: Factors, budget: Budget, polished: bool) -> ModeEstimate:
-    estimate = searched(solver, part, budget) if polished else solver.mode(part, budget)
-    if estimate.exact:
-        return estimate
-    if (values := repaired(part, estimate.values, budget)) is None:
-        raise RuntimeError(
-            "found no state of positive probability, although one may exist; "
-            "search longer with mpe(time_limit=...), or use ExactInference"
+    @property
+    def eliminates_easy_parts(self) -> bool:  # type: ignore[override]
+        """The polish would end at the best state of an easy part, wherever it began."""
+        return self.polish
+
+    def prepared(self, posterior: Posterior) -> Posterior:
+        return posterior.undirected()
+
+    def scope(self, posterior: Posterior) -> Flags:
+        return ~posterior.flags([])
+
+    def ask(self, method: Method, part: Submodel, budget: Budget) -> ModeEstimate:
+        finder = cast(ModeMethod, method)
+        if Ability.EXACT in method.abilities:
+            return around_masks(finder.mode, part.factors, budget.share(_EXACT_SHARE))
+        if Ability.WHOLE_MODEL not in method.abilities:
+            return around_masks(partial(self._possible_state, finder), part.factors, budget)
+        pruning = prune(part.factors)
+        start = pruning.restrict_values(finder.mode(part.factors, budget).values)
+        estimate = ModeEstimate(start, pruning.factors.constant, exact=True)
+        if len(start):
+            estimate = self._possible_state(_Start(method.name, start), pruning.factors, budget)
+        return replace(estimate, values=pruning.expand_values(estimate.values))
+
+    def _possible_state(self, method: ModeMethod, factors: Factors, budget: Budget) -> ModeEstimate:
+        estimate = (
+            searched(method, factors, budget) if self.polish else method.mode(factors, budget)
         )
-    return replace(estimate, values=values)
+        if estimate.exact:
+            return estimate
+        if (values := repaired(factors, estimate.values, budget)) is None:
+            raise RuntimeError(
+                "found no state of positive probability, although one may exist; "
+                "search longer with mpe(time_limit=...), or use ExactInference"
+            )
+        return replace(estimate, values=values)
+
+    def answer(
+        self, solution: Solution[ModeEstimate], strategy: Strategy, budget: Budget
+    ) -> ModeEstimate:
+        return ModeEstimate(
+            solution.values(lambda part: part.values)[self.variables],
+            solution.total(lambda part: part.upper_bound, solution.plan.model.factors.constant),
+            solution.exact,
+            solution.converged,
+            solution.method,
+        )
+
+    def blank(self, prior: Posterior) -> Ints:
+        return np.zeros(len(self.variables), np.int64)
+
+    def expand(self, conditioning: Conditioning, rows: Rows, answers: Answers) -> None:
+        answers.table = conditioning.expand_values(answers.table, rows)[:, : len(self.variables)]
+
+
+def mode(factors: Factors, strategy: Strategy, budget: Budget, polish: bool = True) -> ModeEstimate:
+    """The best state of all the variables of these factors."""
+    question = ModeQuestion(np.arange(factors.num_variables), polish)
+    return solve_one(question, Posterior(factors), strategy, budget)
+
+
+@dataclass(frozen=True, eq=False)
+class _NoisyModeQuestion(ModeQuestion):
+    """A wide noisy-OR has hidden variables that must be summed out, so it has no parts to solve."""
+
+    shares_a_plan = False
+
+    model: Model | None = None
+
+    def scope(self, posterior: Posterior) -> Flags:
+        return posterior.flags([])
+
+    def answer(
+        self, solution: Solution[ModeEstimate], strategy: Strategy, budget: Budget
+    ) -> ModeEstimate:
+        def solve(factors: Factors, share: Budget) -> list[ModeEstimate]:
+            return [mode(factors, strategy, share, self.polish)]
+
+        assert self.model is not None
+        factors = solution.plan.given.factors
+        (best,) = best_states(self.model, factors, strategy, solve, budget, self.polish)
+        return replace(best, values=best.values[self.variables])
+
+
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """A state that is already known, as a method that the search can start from."""
+
+    abilities = Ability.MODE
+
+    name: str
+    values: Ints
+
+    def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
+        return ModeEstimate(self.values)

@@ -13,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.errors import TooLargeError
-from pgmgnn.methods.auto import CHEAP
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.execution.plan import joined_methods
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.exact import limited
 from pgmgnn.methods.method import ModeEstimate
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.building import bounded_above
@@ -28,6 +30,7 @@ Solve = Callable[[Factors, Budget], list[ModeEstimate]]  # the best first
 
 _WIDE_FROM = 2**17  # entries
 _MOST_ROUNDS = 300
+_ROUNDING = 1e-9  # nats
 _ROUNDS_SHARE, _ONE_ROUND_SHARE = 0.85, 0.4  # of the time that is left
 _BLOCK, _PATIENCE = 10, 8  # variables; and rounds of blocks with no gain
 
@@ -35,15 +38,15 @@ _BLOCK, _PATIENCE = 10, 8  # variables; and rounds of blocks with no gain
 def best_states(
     model: Model,
     factors: Factors,
-    solver: object,
+    strategy: Strategy,
     solve: Solve,
     budget: Budget,
     polish: bool = True,
 ) -> list[ModeEstimate]:
-    """What `solve` gives with this solver, for the model with the unaries of `factors`.
+    """What `solve` gives with this strategy, for the model with the unaries of `factors`.
 
     Each round's bound is wider than the last. Without a deadline they go on while elimination is
-    cheap, or for the exact solver until it refuses.
+    cheap, or for an engine that must be exact until it refuses.
     """
     if all(one.fold.is_deterministic for one in model.wide):
         return solve(factors, budget)
@@ -58,7 +61,9 @@ def best_states(
     def ranked() -> list[Ints]:
         return [values for _, values in sorted(scores.values(), key=lambda pair: -pair[0])]
 
-    bound, rounds, insists = math.inf, budget.share(_ROUNDS_SHARE), isinstance(solver, ExactSolver)
+    bound = math.inf
+    rounds = budget.share(_ROUNDS_SHARE)
+    insists = not strategy.shortcut.has_fallback
     for done in range(_MOST_ROUNDS):
         above = bounded_above(model, ranked(), _WIDE_FROM)
         above.unary[: len(unary)] = unary
@@ -90,16 +95,18 @@ def best_states(
     if not possible:
         raise RuntimeError("found no state of positive probability, although one may exist")
     known = bound if bound < math.inf else None
-    method = found[0].method and "search"
-    return [
-        ModeEstimate(values, known, False, found[0].converged, method)
-        for values in possible[: len(found)]
-    ]
+    method = joined_methods([found[0].method, "search"]).removeprefix("exact+")
+
+    def estimate(values: Ints) -> ModeEstimate:
+        meets_bound = bound - scores[values.tobytes()][0] <= _ROUNDING
+        return ModeEstimate(values, known, meets_bound, found[0].converged, method)
+
+    return [estimate(values) for values in possible[: len(found)]]
 
 
 def _is_cheap(factors: Factors) -> bool:
     with suppress(TooLargeError):
-        CHEAP.plan(prune(factors).factors)
+        limited(COSTS.cheap_work).plan(prune(factors).factors)
         return True
     return False
 

@@ -9,49 +9,83 @@ import numpy as np
 
 from pgmgnn.elimination.ordering import narrow_order
 from pgmgnn.errors import TooLargeError
-from pgmgnn.methods.auto import eliminator
+from pgmgnn.execution.planner import summable
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.exact import ExactSolver
-from pgmgnn.methods.method import ModeEstimate, ModeSolver
+from pgmgnn.methods.method import ModeEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
+from pgmgnn.model.named import Model
 from pgmgnn.queries.mode import mode
+from pgmgnn.queries.refinement import best_states
 from pgmgnn.runtime.budget import FIXED_WORK, Budget, now
 from pgmgnn.runtime.memory import require_memory
+from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
 
 _BYTES_PER_VALUE = 48
 _MODE_SHARE = 0.6  # of the time
-_ROUNDS, _BLOCK_CLIQUE = 16, 256.0
+_ROUNDS = 16
+_BLOCK_CLIQUE = 256.0
 
 
-def top_k(solver: ModeSolver, factors: Factors, count: int, budget: Budget) -> list[ModeEstimate]:
-    """Up to `count` different states, best first. One is `exact` if its rank is proved."""
-    model, exact = Submodel.of(factors).pruned(), eliminator(solver)
+def top_k(
+    model: Model, factors: Factors, count: int, strategy: Strategy, budget: Budget
+) -> list[ModeEstimate]:
+    """Up to `count` different states, best first. One is `exact` if its rank is proved.
+
+    `factors` are the model's, with the evidence.
+    """
+
+    def solve(own: Factors, share: Budget) -> list[ModeEstimate]:
+        return _ranked(summable(Posterior(own)).factors, count, strategy, share)
+
+    return best_states(model, factors, strategy, solve, budget)
+
+
+def _ranked(factors: Factors, count: int, strategy: Strategy, budget: Budget) -> list[ModeEstimate]:
+    model = Submodel.of(factors).pruned()
     states = math.exp(min(np.log(model.factors.cardinalities).sum(), math.log(count)))
     require_memory(_BYTES_PER_VALUE * states * factors.num_variables, f"listing {count:,} states")
+    # The constant may be so large that the scores would all round to it.
+    score = factors._replace(constant=0.0).log_score
+    exact = strategy.shortcut
     try:
-        found = exact.best_states(model.factors, count, budget)
-        is_proved, best = True, ModeEstimate(found[0], method="exact")
+        found = [
+            model.expand_values(own) for own in exact.best_states(model.factors, count, budget)
+        ]
+        best = ModeEstimate(found[0], exact=True, method="exact")
+        is_proved = True
     except TooLargeError:
         if not exact.has_fallback:
             raise
-        is_proved, best = False, mode(solver, model.factors, budget.share(_MODE_SHARE))
-        found = _best_around(model.factors, best.values, count, budget)
+        best = mode(factors, strategy, budget.share(_MODE_SHARE))
+        found = _best_around(factors._replace(constant=0.0), best.values, count, budget)
+        is_proved = False
 
     # Sorting again only settles what rounding left out of order.
-    ranked = sorted(map(model.expand_values, found), key=factors.log_score, reverse=True)
-    bound = factors.log_score(ranked[0]) if is_proved or best.exact else best.upper_bound
-    return [replace(best, values=values, upper_bound=bound, exact=is_proved) for values in ranked]
+    first, *others = sorted(found, key=score, reverse=True)
+    bound = factors.log_score(first) if best.exact else best.upper_bound
+    return [
+        replace(best, values=first, upper_bound=bound),
+        *(replace(best, values=values, upper_bound=bound, exact=is_proved) for values in others),
+    ]
 
 
 def _best_around(factors: Factors, start: Ints, count: int, budget: Budget) -> list[Ints]:
     """Fix just enough variables, as a good state has them, to rank the others' states exactly."""
-    random, size = np.random.default_rng(budget.seed), factors.num_variables
+    random = np.random.default_rng(budget.seed)
+    size = factors.num_variables
+    pruned = Submodel.of(factors).pruned()
     found = {start.tobytes(): (factors.log_score(start), start)}
     for turn in itertools.count() if budget.is_timed else range(_ROUNDS):
-        began, ranked = now(), list(found.values())
+        began = now()
+        ranked = list(found.values())
         _, centre = ranked[0 if turn % 2 == 0 else (turn // 2 + 1) % len(ranked)]
-        fixed = np.setdiff1d(range(size), narrow_order(factors, random.random(size), _BLOCK_CLIQUE))
+        freed = pruned.variables[
+            narrow_order(pruned.factors, random.random(len(pruned.variables)), _BLOCK_CLIQUE)
+        ]
+        fixed = np.setdiff1d(range(size), freed)
         block = Submodel.of(factors.observing(fixed, centre[fixed])).pruned()
         with suppress(TooLargeError):
             for own in ExactSolver(2**28).best_states(block.factors, count, FIXED_WORK):

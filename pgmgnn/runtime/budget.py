@@ -90,5 +90,11 @@ class Budget:
             return self
         return replace(self, deadline=self.deadline - (1 - fraction) * self.remaining())
 
+    def at_least(self, seconds: float) -> "Budget":
+        """The same budget, extended if fewer seconds than these are left."""
+        if self.remaining() >= seconds:
+            return self
+        return Budget(time.monotonic() + seconds, self.seed)
+
 
 FIXED_WORK = Budget()

@@ -14,8 +14,13 @@ _JOBS_PER_WORKER = 16
 
 def job_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on joblib's current back end. Only a few items and results are held at a time."""
-    import joblib  # which a single query does without
+    items = iter(items)
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2:
+        return map(function, first)
+    import joblib  # A single job does without it.
 
+    items = itertools.chain(first, items)
     if joblib.parallel.get_active_backend()[0].supports_return_generator:
         return joblib.Parallel(return_as="generator")(map(joblib.delayed(function), items))
     return _in_groups(function, iter(items))

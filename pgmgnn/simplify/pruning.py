@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.model.arrays import Flags, Floats, Ints, owners, ranges, ranks, starts
 from pgmgnn.model.entries import entries_of, scope_of
@@ -102,10 +103,12 @@ def prune(factors: Factors) -> Pruning:
     target, terms = ranges(first[folded], sizes[folded]), factors.log_table[source]
     if factors.is_shared:
         terms *= factors.scale[folded].repeat(sizes[folded])
+    # A huge value that all of a factor's terms share would swallow the other factors' terms.
+    shared = _take_huge_peaks(terms, starts(sizes[folded]))
     values = np.zeros(state_start[-1] + 2)
     np.add.at(values, state_target, factors.unary)
     np.add.at(values, target, terms)
-    constant = factors.constant + float(values[_CERTAIN])
+    constant = factors.constant + shared + float(values[_CERTAIN])
     if constant == -np.inf:
         raise ImpossibleEvidenceError
 
@@ -117,7 +120,21 @@ def prune(factors: Factors) -> Pruning:
         constant=constant,
     )
     pruned = layout.fill(structure, factors.log_table[entry_source])
+    if not pruned.is_shared:
+        constant += _take_huge_peaks(pruned.log_table, pruned.entry_start)
+        pruned = pruned._replace(constant=constant)
     return Pruning(factors, pruned, state_target, entry_source, source, target)
+
+
+def _take_huge_peaks(log_values: Floats, start: Ints) -> float:
+    """Lower to 0, in place, each run's peak that is huge and finite. Gives the sum of those."""
+    peaks = np.maximum.reduceat(log_values, start[:-1])
+    is_huge = np.abs(peaks) > COSTS.steep_log_value
+    if not is_huge.any():
+        return 0.0
+    peaks = np.where(is_huge & np.isfinite(peaks), peaks, 0.0)
+    log_values -= peaks[owners(start)]
+    return float(peaks.sum())
 
 
 def _table_keys(factors: Factors, possible: Flags, counts: Ints) -> Ints:

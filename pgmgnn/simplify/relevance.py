@@ -4,6 +4,7 @@ In a Bayesian network, a variable is *barren* if neither it nor a descendant has
 then sums to 1 and drops out, unless the query asks for it or for a descendant.
 """
 
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pgmgnn.costs import COSTS
 from pgmgnn.model.arrays import Flags
 from pgmgnn.model.dag import Dag
 from pgmgnn.model.factors import Factors
@@ -30,6 +32,23 @@ class Posterior:
     def of(model: Model) -> "Posterior":
         dag = None if model.child is None else Dag.of(model.factors, model.child)
         return Posterior(model.factors, dag)
+
+    @cached_property
+    def key(self) -> int:
+        """This stands for the model in the cache of plans, which must not keep it alive."""
+        return uuid.uuid4().int
+
+    @cached_property
+    def is_steep(self) -> bool:
+        """Whether it has a finite log value so large that sums with it lose digits."""
+        factors = self.factors
+        scale = np.abs(factors.scale).max(initial=1.0)
+        sizes = np.abs(factors.log_table)
+        return bool(scale * sizes.max(initial=0.0, where=sizes < np.inf) > COSTS.steep_log_value)
+
+    def undirected(self) -> "Posterior":
+        """The same factors, of which none counts as barren."""
+        return self if self.dag is None else Posterior(self.factors)
 
     def given(self, factors: Factors) -> "Posterior":
         """The same model with other unaries."""
@@ -63,9 +82,10 @@ class Posterior:
     def ancestors(self, targets: Flags) -> Flags:
         return targets if self.dag is None else self.dag.ancestors(targets)
 
-    def ancestral(self, targets: Flags) -> Submodel:
+    def ancestral(self, targets: Flags, with_entries: bool = False) -> Submodel:
         """The pruned model without the barren variables that no target descends from."""
-        return Submodel.of(self.factors).subset(~self.barren | self.ancestors(targets)).pruned()
+        whole = Submodel.with_entries(self.factors) if with_entries else Submodel.of(self.factors)
+        return whole.subset(~self.barren | self.ancestors(targets)).pruned()
 
     def of_parts(self, parts: list[Submodel]) -> Iterator["Posterior"]:
         """Pieces of a Bayesian network that no arc leaves, each as a network of its own."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgmgnn.model.arrays import Flags, Floats, Ints, grouped, owners
+from pgmgnn.model.arrays import Flags, Ints, grouped, owners
 from pgmgnn.model.factors import Factors
 from pgmgnn.simplify.pruning import Pruning, prune
 
@@ -18,8 +18,11 @@ class Submodel:
     whole_start: Ints  # the whole model's `state_start`
     states: Ints  # for each of its own states, the whole model's
     certain: Ints  # the whole model's states that pruning settled on
-    # For each of its entries, that of the model which it was cut from; kept only if asked for.
+    # These two are kept only if asked for. The first has the whole model's entry for each of its
+    # own. The second pairs each entry that pruning folded away with the whole model's state that
+    # it went to, or with -1 where it became certain.
     entries: Ints | None = None
+    folded: Ints | None = None  # (2, entries)
 
     @staticmethod
     def of(factors: Factors) -> "Submodel":
@@ -27,7 +30,7 @@ class Submodel:
 
     @staticmethod
     def with_entries(factors: Factors) -> "Submodel":
-        """For `subset` and `split`. Pruning loses track of entries."""
+        """The whole model, ready to be cut and pruned once with its entries tracked."""
         return replace(Submodel.of(factors), entries=np.arange(len(factors.log_table)))
 
     @staticmethod
@@ -46,9 +49,20 @@ class Submodel:
         return self._variables_of(self.certain)
 
     def pruned(self) -> "Submodel":
-        inner = Submodel.of_pruning(prune(self.factors))
+        pruning = prune(self.factors)
+        inner = Submodel.of_pruning(pruning)
         certain = np.concatenate([self.certain, self.states[inner.certain]])
-        return Submodel(inner.factors, self.whole_start, self.states[inner.states], certain)
+        pruned = Submodel(inner.factors, self.whole_start, self.states[inner.states], certain)
+        if self.entries is None:
+            return pruned
+        targets = np.append(pruned.states, -1)[pruning.folded_target]
+        folded = np.stack([self.entries[pruning.folded_source], targets])
+        return replace(pruned, entries=self.entries[pruning.entry_source], folded=folded)
+
+    def within(self, outer: "Submodel") -> "Submodel":
+        """This piece of `outer`'s own model, as a piece of the model that `outer` was cut from."""
+        states = outer.states[self.states]
+        return Submodel(self.factors, outer.whole_start, states, outer.states[self.certain])
 
     def subset(self, variables: Flags) -> "Submodel":
         """Some of its own variables, and the factors that lie wholly among them."""
@@ -59,7 +73,7 @@ class Submodel:
         inside[owners(factors.edge_start)[~variables[factors.edge_variable]]] = False
         piece = self._piece(np.flatnonzero(variables), np.flatnonzero(inside))
         own = piece.factors._replace(constant=factors.constant)
-        return replace(piece, factors=own, certain=self.certain)
+        return replace(piece, factors=own, certain=self.certain, folded=self.folded)
 
     def split(self, group: Ints) -> list["Submodel"]:
         """One piece for each group 0, 1, ... of the variables of a pruned model.
@@ -87,12 +101,6 @@ class Submodel:
         renamed = value_of[first[is_renamed] + values[..., is_renamed]]
         whole[..., self.variables[is_renamed]] = renamed
         self.settle(whole)
-
-    def add_entries(self, own: Floats | None, whole: Floats) -> None:
-        """Add beliefs to those of the model that it was cut from `with_entries`."""
-        assert own is not None
-        assert self.entries is not None
-        np.add.at(whole, self.entries, own)
 
     def settle(self, whole: Ints) -> None:
         whole[..., self.settled] = self.certain - self.whole_start[self.settled]

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import marginals, suites
 from benchmarks.modes import measures
 from pgmgnn import ExactInference, GNNInference, TooLargeError
-from pgmgnn.queries.results import mean_hellinger
+from pgmgnn.engines.results import mean_hellinger
 
 
 @pytest.fixture(scope="module")

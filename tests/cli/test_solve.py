@@ -11,7 +11,7 @@ from pgmpy.readwrite import BIFWriter, NETWriter, XDSLWriter, XMLBIFWriter
 
 from pgmgnn import Checkpoint, write_uai
 from pgmgnn.cli.progress import countdown
-from pgmgnn.queries.engine import Engine
+from pgmgnn.engines.engine import Engine
 from tests.builders import bundled_path, grid, sprinkler
 from tests.io.formats.samples import XMLBIF
 

@@ -21,13 +21,7 @@ TOLERANCE = 0.02
 
 
 @pytest.fixture
-def network_calls(monkeypatch):
-    """The sampler may not take the clique as one block, since that is exact elimination."""
-
-    def never_holds_all(*arguments):
-        return 4, False
-
-    monkeypatch.setattr("pgmgnn.methods.general.choose_limit", never_holds_all)
+def network_calls(monkeypatch, no_shortcuts):
     calls = []
 
     def counted(forward):

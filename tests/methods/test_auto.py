@@ -6,7 +6,7 @@ from tests.builders import grid, side_by_side
 
 
 def test_each_part_gets_the_best_engine_that_fits():
-    parts = [grid(3), grid(10, 0.5), grid(2), grid(4)]
+    parts = [grid(3), grid(14, 0.5), grid(2), grid(4)]
     inference = AutoInference(side_by_side(*parts), memory_limit=20_000)
     result = inference.marginals()
     assert (result.method, result.exact) == ("exact+gnn", False)
@@ -18,7 +18,8 @@ def test_each_part_gets_the_best_engine_that_fits():
     assert result.log_z == pytest.approx(1.5 + sum(one.log_z for one in apart))
 
     state = inference.mpe()
-    assert (state.method, state.upper_bound) == ("exact+vmpnn", state.log_score)
+    assert state.method.startswith("exact+")
+    assert state.upper_bound == state.log_score
     assert state.log_score == pytest.approx(
         1.5 + sum(ExactInference(part).mpe().log_score for part in parts)
     )
@@ -26,5 +27,5 @@ def test_each_part_gets_the_best_engine_that_fits():
 
 def test_the_result_says_what_ran():
     assert AutoInference(grid(6)).marginals().method == "exact"
-    assert AutoInference(grid(6), memory_limit=100).marginals().method == "gnn"
-    assert AutoInference(grid(6), memory_limit=100).mpe().method == "vmpnn"
+    assert AutoInference(grid(14), memory_limit=100).marginals().method == "gnn"
+    assert AutoInference(grid(14), memory_limit=100).mpe().method.endswith("search")

@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 
 from pgmgnn import ExactInference, MPLPInference, TRWInference
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.mplp import MPLP
 from pgmgnn.queries.mode import mode
+from pgmgnn.runtime.budget import FIXED_WORK
 from tests.builders import grid
 from tests.oracles import enumerate_weights
 from tests.strategies import cores, loopy_models
@@ -14,7 +16,9 @@ from tests.strategies import cores, loopy_models
 def test_the_mplp_bound_never_rises_nor_falls_below_the_optimum(case):
     # `Assignment` lifts a bound to the score found, which would hide one that is too low.
     bounds = [
-        mode(MPLP(sweeps, 0), case.conditioned(), polished=False).upper_bound
+        mode(
+            case.conditioned(), Strategy("mplp", (MPLP(sweeps, 0),)), FIXED_WORK, False
+        ).upper_bound
         for sweeps in (1, 2, 3, 10, 60)
     ]
     assert (np.diff(bounds) <= 1e-9).all()

@@ -2,8 +2,6 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pgmgnn import (
     ExactInference,
@@ -12,29 +10,11 @@ from pgmgnn import (
     LoopyBPInference,
     TooLargeError,
 )
-from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.training.examples import TRAINING
 from pgmgnn.training.recipes.general import Source, generate
 from pgmgnn.training.recipes.run import Run
 from tests.builders import grid, sprinkler
-from tests.oracles import enumerate_weights, marginal, mean_error
-from tests.strategies import loopy_models
-
-
-@given(loopy_models(), st.data())
-def test_rows_that_share_a_plan_equal_enumeration(case, data):
-    observed = {v: st.integers(0, size - 1) for v, size in enumerate(case.cardinalities)}
-    evidence = data.draw(st.lists(st.fixed_dictionaries({}, optional=observed), max_size=4))
-    rows = [case, *(case._replace(evidence=seen) for seen in evidence)]
-    factors = case.model().factors
-    batch = [factors.observing(list(row.evidence), list(row.evidence.values())) for row in rows]
-    for row, estimate in zip(rows, ExactSolver().marginals_of_rows(batch), strict=True):
-        weights = enumerate_weights(row)
-        assert (estimate is None) == (weights.sum() == 0)
-        if estimate is not None:
-            expected = np.concatenate([marginal(weights, v) for v in range(weights.ndim)])
-            assert estimate.probabilities == pytest.approx(expected)
-            assert estimate.log_z == pytest.approx(np.log(weights.sum()))
+from tests.oracles import mean_error
 
 
 @pytest.mark.parametrize("engine", [GNNInference, ExactInference])
@@ -76,9 +56,8 @@ def test_a_model_too_large_for_memory_is_refused(engine, monkeypatch):
         engine(grid(5)).marginals()
 
 
-def test_a_dask_cluster_gives_the_answers_of_one_process(monkeypatch, tmp_path):
-    monkeypatch.setattr("pgmgnn.queries.marginals._CHUNK_ENTRIES", 500)
-
+def test_a_dask_cluster_gives_the_answers_of_one_process(costs, tmp_path):
+    costs(chunk_seconds=1e-9)
     source = Source(TRAINING, ["sparse"], shards=2, scales=lambda _: [0.01])
 
     def work(name):

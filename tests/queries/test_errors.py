@@ -12,16 +12,16 @@ from pgmgnn import (
     LoopyBPInference,
     TooLargeError,
 )
-from pgmgnn.methods.auto import AutoSolver
-from pgmgnn.queries.methods import auto
-from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.inference.adapter import Adapter
+from pgmgnn.methods.exact import ExactSolver
 from tests.builders import grid, side_by_side, sprinkler
 from tests.fakes import FakeSampler
 
 pytestmark = pytest.mark.filterwarnings("error::pgmgnn.AccuracyWarning")
 
 
+@pytest.mark.usefixtures("nothing_is_cheap")
 def test_errors_come_back_through_evidence_and_parts():
     result = FakeSampler(converged=False).engine(side_by_side(grid(4), grid(4))).marginals({4: 1})
     assert result.error == {variable: 0 if variable == 4 else 0.02 for variable in range(32)}
@@ -44,10 +44,11 @@ def test_an_exact_answer_has_no_error_and_bp_no_estimate():
     )
     assert (set(exact.error.values()), exact.log_z_error) == ({0}, 0)
     assert (rough.error, rough.log_z_error) == (None, None)
-    with pytest.raises(ValueError, match="bp has no estimate"):
+    with pytest.raises(ValueError, match="engine has no estimate"):
         rough.to_frame(error=True)
 
 
+@pytest.mark.usefixtures("nothing_is_cheap")
 @pytest.mark.parametrize(
     "ask",
     [
@@ -55,6 +56,11 @@ def test_an_exact_answer_has_no_error_and_bp_no_estimate():
         lambda engine: engine.query([0, 1]),
         lambda engine: engine.query([0, 1], joint=False),
         lambda engine: engine.predict_probability(pd.DataFrame({0: [0, 1]})),
+        lambda engine: engine.predict(pd.DataFrame({0: [0, 1]}), variables=[4]),
+        lambda engine: engine.map_query([0]),
+        lambda engine: engine.marginal_map([0, 4]),
+        lambda engine: engine.sample(5),
+        lambda engine: engine.information_gain(0),
     ],
 )
 def test_a_large_error_that_the_result_cannot_carry_is_a_warning(ask):
@@ -78,20 +84,27 @@ def test_an_easy_answer_is_exact_whatever_the_limit(engine, time_limit):
     assert engine(sprinkler()).marginals({"wet": "yes"}, time_limit=time_limit, seed=3).exact
 
 
-def test_a_plan_must_fit_the_time(monkeypatch):
-    monkeypatch.setattr("pgmgnn.methods.exact.WORK_PER_SECOND", 10)
-    solver = AutoSolver(auto().solver.exact, FakeSampler, FakeSampler)
-    batch = [prune(grid(8).factors).factors]
-    budgets = [Budget.starting_now(100), Budget.starting_now(1e6), FIXED_WORK]
-    assert [solver.marginals(batch, one)[0].method for one in budgets] == ["gnn", "exact", "exact"]
+def exact_or_fake(model):
+    exact = ExactSolver(has_fallback=True)
+    return Adapter(model, Strategy("auto", (exact, FakeSampler()), exact))
+
+
+def test_a_plan_must_fit_the_time(costs):
+    costs(work_per_second=10, work_per_row=0)
+    ran = [exact_or_fake(grid(8)).marginals(time_limit=limit).method for limit in (100, 1e6, None)]
+    assert ran == ["fake", "exact", "exact"]
     with pytest.raises(TooLargeError, match="past the time limit"):
         ExactInference(grid(8)).marginals(time_limit=100)
 
 
-def test_an_elimination_that_falls_behind_gives_way(monkeypatch):
-    monkeypatch.setattr("pgmgnn.methods.exact.WORK_PER_SECOND", 1e30)
-    monkeypatch.setattr("pgmgnn.methods.exact._LEAST_SECONDS", 1e-9)
-    monkeypatch.setattr("pgmgnn.elimination.eliminate._LARGE_WORK", 200)
-    solver = AutoSolver(auto().solver.exact, FakeSampler, FakeSampler)
-    (estimate,) = solver.marginals([prune(grid(8).factors).factors], Budget.starting_now(0))
-    assert estimate.method == "gnn"
+def test_an_elimination_that_falls_behind_gives_way(costs):
+    costs(work_per_second=1e30, least_seconds=1e-3, work_per_row=0)
+    inference = exact_or_fake(grid(17))
+    assert inference.marginals().method == "exact"
+    assert inference.marginals(time_limit=0).method == "fake"
+
+
+@pytest.mark.usefixtures("nothing_is_cheap")
+def test_a_doubtful_log_z_is_a_warning():
+    with pytest.warns(AccuracyWarning, match="log Z may be off by 0.25"):
+        FakeSampler().engine(grid(3)).log_partition()

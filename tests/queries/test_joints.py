@@ -38,11 +38,15 @@ def test_a_joint_too_wide_to_carry_comes_from_exact_runs(engine):
 
 
 @pytest.mark.usefixtures("nothing_is_cheap")
-def test_a_sampler_draws_once_in_place_of_many_runs():
-    solver, model, variables = FakeSampler(), grid(4, 0.5), [9, 0, 5, 15, 3]
+@pytest.mark.parametrize(
+    ("entries", "call", "within"), [(32, "counts", 1e-9), (31, "draws", 0.015)]
+)
+def test_a_sampler_runs_once_for_a_joint(costs, entries, call, within):
+    costs(most_probed_entries=entries)
+    solver, model, variables = FakeSampler(error=0.01), grid(4, 0.5), [9, 0, 5, 15, 3]
     table = solver.engine(model).query(variables).values
-    assert [call[0] for call in solver.calls] == ["draws"]
-    assert table == pytest.approx(ExactInference(model).query(variables).values, abs=0.015)
+    assert [made[0] for made in solver.calls] == [call]
+    assert table == pytest.approx(ExactInference(model).query(variables).values, abs=within)
 
 
 def test_a_joint_by_the_chain_rule_agrees_with_the_engines_marginals():

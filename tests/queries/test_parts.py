@@ -67,6 +67,7 @@ def test_a_sampler_is_spared_many_tiny_parts():
     assert result[9999] == pytest.approx(pgmgnn.ExactInference(cliques(5, 1)).marginals()[4])
 
 
+@pytest.mark.usefixtures("nothing_is_cheap")
 def test_time_is_shared_by_size_and_what_is_saved_goes_on():
     solver = FakeSampler()
     solver.engine(side_by_side(grid(8), grid(4))).marginals(time_limit=1000, seed=7)

@@ -9,7 +9,6 @@ from hypothesis import given
 
 from pgmgnn import AutoInference, ExactInference, ImpossibleEvidenceError
 from pgmgnn.model.structure import BoundedCache
-from pgmgnn.queries.prepared import Prepared
 from tests.builders import bundled, flat
 from tests.oracles import enumerate_weights, marginal
 from tests.strategies import cases_with_models
@@ -44,7 +43,9 @@ def test_one_plan_serves_all_threads(monkeypatch):
     assert pickle.loads(pickle.dumps(inference)).query(["CO"], cases[0]) == inference.query(
         ["CO"], cases[0]
     )
-    monkeypatch.setattr(Prepared, "_plan", lambda *_: pytest.fail("planned again"))
+    monkeypatch.setattr(
+        "pgmgnn.execution.planner.condition", lambda *_: pytest.fail("planned again")
+    )
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda case: inference.query(["CO"], case).values, cases))
     assert np.array(found) == pytest.approx(np.array(expected))

@@ -47,9 +47,9 @@ def test_a_large_plot_keeps_the_least_certain():
 
 
 @pytest.mark.parametrize(
-    ("bound", "shown", "exact"),
-    [(2 - 1e-13, 2, True), (2 + 1e-13, 2, True), (1.9, 1.9, False), (2.1, 2.1, False)],
+    ("bound", "is_proved", "shown"),
+    [(2 - 1e-13, False, 2), (2 + 1e-13, True, 2), (1.9, False, 1.9), (2.1, False, 2.1)],
 )
-def test_a_bound_is_moved_only_by_rounding(bound, shown, exact):
-    state = Assignment(grid(1).domain, ModeEstimate(np.array([0]), bound), 2.0, "any")
-    assert (state.upper_bound, state.exact) == (shown, exact)
+def test_a_bound_is_moved_only_by_rounding(bound, is_proved, shown):
+    state = Assignment(grid(1).domain, ModeEstimate(np.array([0]), bound, is_proved), 2.0)
+    assert (state.upper_bound, state.exact) == (shown, is_proved)

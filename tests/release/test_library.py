@@ -137,7 +137,7 @@ def test_marginals(engine, call):
     if result.exact:
         assert_marginals(result, TRUTH, TOLERANCE[ExactInference])
     assert result.converged is True
-    names = {GNNInference: "gnn", LoopyBPInference: "bp", TRWInference: "trw"}
+    names = {LoopyBPInference: "bp", TRWInference: "trw"}
     assert names.get(engine, "exact") in result.method
 
 

@@ -6,9 +6,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pgmgnn import ExactInference, FactorModel, LoopyBPInference
-from pgmgnn.methods.method import ModeEstimate
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.method import Ability, Method, ModeEstimate
 from pgmgnn.queries.mode import mode
-from pgmgnn.runtime.budget import Budget
+from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.search import blocks
 from pgmgnn.search.annealing import anneal, start_chain
 from pgmgnn.search.blocks import Moves
@@ -74,13 +75,18 @@ def test_a_large_model_is_taken_in_windows(monkeypatch):
 
 
 def test_a_decoding_that_meets_a_zero_is_repaired():
-    class Stubborn:
+    class Stubborn(Method):
+        name = "stubborn"
+        abilities = Ability.MODE
+
         def mode(self, factors, budget):
             return ModeEstimate(np.zeros(2, np.int64))
 
     factors = Case([2, 2], [[0, 1]], [1 - np.eye(2)], {}).conditioned()
     for polished in (False, True):
-        assert sorted(mode(Stubborn(), factors, polished=polished).values) == [0, 1]
+        assert sorted(
+            mode(factors, Strategy("stubborn", (Stubborn(),)), FIXED_WORK, polished).values
+        ) == [0, 1]
 
 
 def test_too_many_pigeons_for_the_search_to_refute():

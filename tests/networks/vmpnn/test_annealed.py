@@ -71,5 +71,5 @@ def test_each_run_beats_those_of_untrained_weights_on_frustrated_grids():
 
     with seeded(0):
         untrained = AnnealedSolver(AnnealedMaxProduct())
-    shipped = VMPNNInference(grid(2))._method.solver.network()
+    shipped = VMPNNInference(grid(2))._strategy.methods[0]
     assert mean_score(shipped) > mean_score(untrained) + 3

@@ -22,13 +22,11 @@ _ABSOLUTE_ROUNDING, _RELATIVE_ROUNDING = 1e-9, 1e-12
 
 
 class _ByVariable(Mapping[Hashable, Value]):
-    def __init__(
-        self, domain: Domain, estimate: MarginalEstimate | ModeEstimate, engine: str
-    ) -> None:
+    def __init__(self, domain: Domain, estimate: MarginalEstimate | ModeEstimate) -> None:
         self._domain = domain
         self.exact = bool(estimate.exact)
         self.converged = bool(estimate.converged)
-        self.method = estimate.method or engine
+        self.method = str(estimate.method)
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._domain.variables)
@@ -66,8 +64,8 @@ class Marginals(_ByVariable[Floats]):
         method: what ran, such as "gnn" or "exact+gnn".
     """
 
-    def __init__(self, domain: Domain, estimate: MarginalEstimate, engine: str) -> None:
-        super().__init__(domain, estimate, engine)
+    def __init__(self, domain: Domain, estimate: MarginalEstimate) -> None:
+        super().__init__(domain, estimate)
         self.log_z = estimate.log_z
         self.log_z_error = None if estimate.log_z is None else estimate.log_z_error
         self._probabilities = estimate.probabilities
@@ -95,12 +93,12 @@ class Marginals(_ByVariable[Floats]):
         if not error:
             return frame
         if self._error is None:
-            raise ValueError(f"{self.method} has no estimate of its error; AutoInference has one")
+            raise ValueError("this engine has no estimate of its error; AutoInference has one")
         return frame.assign(error=np.repeat(self._error, self._domain.cardinalities))
 
     def plot(self, variables: Iterable[Hashable] | None = None, ax: "Axes | None" = None) -> "Axes":
         """A stacked bar per variable: by default all, or in a large model the least certain."""
-        from pgmgnn.queries.plots import plot_marginals
+        from pgmgnn.engines.plots import plot_marginals
 
         positions = None if variables is None else self._domain.positions(variables)
         return plot_marginals(self._domain, self._probabilities, self._error, positions, ax)
@@ -125,16 +123,16 @@ class Assignment(_ByVariable[Hashable]):
         method: what ran, such as "vmpnn" or "exact+vmpnn".
     """
 
-    def __init__(
-        self, domain: Domain, estimate: ModeEstimate, log_score: float, engine: str
-    ) -> None:
-        super().__init__(domain, estimate, engine)
+    def __init__(self, domain: Domain, estimate: ModeEstimate, log_score: float) -> None:
+        super().__init__(domain, estimate)
         self.log_score = log_score
-        self.upper_bound = bound = estimate.upper_bound
-        if bound is not None and math.isclose(
-            bound, log_score, rel_tol=_RELATIVE_ROUNDING, abs_tol=_ABSOLUTE_ROUNDING
-        ):
-            self.upper_bound, self.exact = log_score, True
+        self.upper_bound = estimate.upper_bound
+        if self.upper_bound is not None:
+            is_met = math.isclose(
+                self.upper_bound, log_score, rel_tol=_RELATIVE_ROUNDING, abs_tol=_ABSOLUTE_ROUNDING
+            )
+            if is_met and (self.exact or self.upper_bound < log_score):
+                self.upper_bound = log_score
         self._values = estimate.values
 
     def __getitem__(self, variable: Hashable) -> Hashable:

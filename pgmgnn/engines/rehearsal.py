@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from pgmgnn.elimination.ordering import has_dense_minor
+from pgmgnn.engines.named import ENGINES
+from pgmgnn.execution.executor import solve_one
+from pgmgnn.execution.strategy import Strategy
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.bp import BeliefPropagation
 from pgmgnn.model.structured.distances import Potts
-from pgmgnn.queries import methods
-from pgmgnn.queries.counts import expected_counts
-from pgmgnn.queries.engine import Engine
+from pgmgnn.queries.counts import CountsQuestion
+from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.sampling.ensemble import warm_up
 from pgmgnn.simplify.relevance import Posterior
 
@@ -37,21 +39,26 @@ def _network(size: int) -> FactorModel:
 
 
 def eliminate() -> None:
-    engine = Engine(_network(8), methods.exact())
+    engine = ENGINES["exact"](
+        _network(8),
+    )
     engine.marginals({7: 0}, time_limit=60)
     engine.predict_probability(pd.DataFrame({7: [0, 1]}), show_progress=False)
     engine.top_k(2)
     engine.sample(2, {7: 0})
-    Engine(_grid(19, 2), methods.exact()).marginals()
+    ENGINES["exact"](
+        _grid(19, 2),
+    ).marginals()
     has_dense_minor(_grid(3, 2).factors, 4, np.zeros(1, bool))
 
 
 def propagate() -> None:
     brief = BeliefPropagation(max_iterations=2, damping=0.5, tolerance=1e-8)
     for model in _grid(3, 2), _grid(12, 2), _grid(12, 3), _grid(20, 64, Potts(1)):
-        expected_counts(brief, Posterior(model.factors))
-    Engine(_network(8), methods.trw(2, tolerance=0)).marginals({7: 0})
-    Engine(_network(120), methods.bp(2, tolerance=0)).marginals()
+        counts = CountsQuestion(len(model.factors.log_table))
+        solve_one(counts, Posterior(model.factors), Strategy("bp", (brief,)), FIXED_WORK)
+    ENGINES["trw"](_network(8), max_iterations=2, tolerance=0).marginals({7: 0})
+    ENGINES["bp"](_network(120), max_iterations=2, tolerance=0).marginals()
 
 
 def sample() -> None:
@@ -59,15 +66,19 @@ def sample() -> None:
 
 
 def weigh() -> None:
-    Engine(_grid(14, 2), methods.gnn(replicas=1)).marginals()
-    Engine(_network(120), methods.auto(2**16)).marginals()
+    ENGINES["gnn"](_grid(14, 2), replicas=1).marginals()
+    ENGINES["auto"](_network(120), memory_limit=2**16).marginals()
 
 
 def search() -> None:
-    Engine(_grid(4, 2), methods.mplp(2, tolerance=0)).mpe()
+    ENGINES["mplp"](_grid(4, 2), max_iterations=2, tolerance=0).mpe()
     for model in _grid(4, 2, Potts(1)), _grid(6, 3, Potts(1)), _grid(14, 3):
-        Engine(model, methods.vmpnn()).mpe()
-    Engine(_grid(14, 3), methods.vmpnn()).mpe(time_limit=1)
+        ENGINES["vmpnn"](
+            model,
+        ).mpe()
+    ENGINES["vmpnn"](
+        _grid(14, 3),
+    ).mpe(time_limit=1)
 
 
 REHEARSALS = eliminate, sample, propagate, search, weigh

@@ -1,0 +1,308 @@
+"""An engine's calls about the posterior distribution: marginals, log Z, draws and information."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pgmgnn.engines.arguments import whole_number
+from pgmgnn.engines.base import BaseEngine, engine_call
+from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, observed, unobserved
+from pgmgnn.engines.frames import labels, state_frame
+from pgmgnn.engines.reporting import report
+from pgmgnn.engines.results import Marginals
+from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.execution.executor import execute, solve_each, solve_one
+from pgmgnn.execution.progress import Progress
+from pgmgnn.io.factor_model import AnyModel
+from pgmgnn.methods.method import Ability, MarginalEstimate
+from pgmgnn.model.rows import Rows
+from pgmgnn.queries.draws import DrawsQuestion
+from pgmgnn.queries.information import mutual_information
+from pgmgnn.queries.marginals import MarginalsQuestion
+from pgmgnn.runtime.budget import Budget
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class DistributionCalls(BaseEngine):
+    @engine_call
+    def marginals(
+        self,
+        evidence: Evidence = None,
+        virtual_evidence: VirtualEvidence = None,
+        *,
+        do: Evidence = None,
+        max_error: float | None = None,
+        time_limit: float | None = None,
+        seed: int = 0,
+        show_progress: bool = True,
+    ) -> Marginals:
+        """Find every variable's posterior distribution, and log Z, each with its error.
+
+        Args:
+            evidence: A dict from observed variables to their states.
+            virtual_evidence: A list of pgmpy factors on one variable each, to multiply in.
+            do: A dict from variables of a Bayesian network to the states that they are set to.
+            max_error: Work until no variable's error is above this, and no longer.
+            time_limit: The seconds to spend. Without a limit the work is fixed.
+            seed: Where the sampler's random numbers start.
+            show_progress: Whether a long call shows progress in a terminal or a notebook.
+
+        Returns:
+            A mapping from each variable to its probabilities, with `.error` and `.log_z`.
+
+        Raises:
+            ImpossibleEvidenceError: If the evidence has probability zero.
+            TooLargeError: If the work does not fit the engine's limits.
+            NotImplementedError: If the engine has no marginals, or cannot use an argument.
+
+        Warns:
+            AccuracyWarning: If `max_error` was not reached.
+
+        Examples:
+            >>> from pgmgnn import AutoInference, ising_model
+            >>> result = AutoInference(ising_model("grid", 9, seed=0)).marginals({0: 1})
+            >>> result[0].tolist(), result.error[4], result.exact
+            ([0.0, 1.0], 0.0, True)
+        """
+        budget = self._budget_for_marginals(time_limit, seed, max_error)
+        given = self._given(evidence, virtual_evidence, do)
+        with Progress(show_progress):
+            estimate = self._estimate(self._all_marginals(max_error), given, budget)
+        error = _largest_error(estimate) if max_error else 0.0
+        report(self._strategy, estimate.converged, error, max_error)
+        return self._as_marginals(estimate)
+
+    @engine_call
+    def batch_marginals(
+        self,
+        evidence: Iterable[Evidence] | None = None,
+        models: Iterable[AnyModel] | None = None,
+        show_progress: bool = True,
+        *,
+        max_error: float | None = None,
+        time_limit: float | None = None,
+    ) -> list[Marginals]:
+        """Find the marginals for many sets of evidence, many other models, or pairs of the two.
+
+        Args:
+            evidence: A list of dicts from observed variables to their states.
+            models: A list of models to answer in place of the engine's own.
+            show_progress: Whether a long call shows a count of the queries that are done.
+            max_error: Work on each query until no variable's error is above this.
+            time_limit: The seconds to spend on the whole batch.
+
+        Returns:
+            One `Marginals` for each set of evidence, or for each model.
+
+        Raises:
+            ImpossibleEvidenceError: If a set of evidence has probability zero. It names the index.
+            TypeError: If neither list is given.
+            ValueError: If the two lists differ in length.
+
+        Warns:
+            AccuracyWarning: If `max_error` was not reached for some query.
+        """
+        budget = self._budget_for_marginals(time_limit, max_error=max_error)
+        if isinstance(evidence, Mapping) or (evidence is None and models is None):
+            raise TypeError("give a list of evidence dicts, a list of models, or both")
+        engines = [] if models is None else [self(model) for model in models]
+        findings = [None] * len(engines) if evidence is None else list(evidence)
+        if models is None:
+            engines = [self] * len(findings)
+        if len(engines) != len(findings):
+            raise ValueError(f"got {len(findings)} sets of evidence for {len(engines)} models")
+
+        estimates: list[MarginalEstimate | None] = []
+        with Progress(show_progress, len(engines), "queries") as progress:
+            if models is None and self._template is None:
+                rows = Rows.listed([observed(self._domain, seen) for seen in findings])
+                question = self._all_marginals(max_error)
+                answers = execute(
+                    question, self._prior, rows, self._strategy, budget, progress.advance
+                )
+                estimates += map(answers.marginal_estimate, range(rows.size))
+            else:
+                engines = [
+                    one._reaching([seen]) for one, seen in zip(engines, findings, strict=True)
+                ]
+                jobs = (
+                    (engine._all_marginals(max_error), engine._given(seen).posterior)
+                    for engine, seen in zip(engines, findings, strict=True)
+                )
+                for estimate in solve_each(jobs, len(engines), self._strategy, budget):
+                    estimates.append(estimate)
+                    progress.advance(1)
+
+        results = []
+        error = 0.0
+        for index, (engine, estimate) in enumerate(zip(engines, estimates, strict=True)):
+            if estimate is None or estimate.log_z == -np.inf:
+                raise ImpossibleEvidenceError(f"the evidence at index {index} has probability zero")
+            results.append(engine._as_marginals(estimate))
+            error = max(error, _largest_error(estimate) if max_error else 0.0)
+        report(self._strategy, all(result.converged for result in results), error, max_error)
+        return results
+
+    @engine_call
+    def log_partition(self, evidence: Evidence = None, *, show_progress: bool = True) -> "Tensor":
+        """Find log Z as a torch scalar, whose gradient reaches the tensors that built the model.
+
+        Only first derivatives exist. Asking torch for a second one raises `RuntimeError`.
+
+        Args:
+            evidence: A dict from observed variables to their states.
+            show_progress: Whether a long call shows progress in a terminal or a notebook.
+
+        Returns:
+            The natural log of the sum of the model's product over the states that agree with
+            the evidence.
+
+        Raises:
+            ImpossibleEvidenceError: If the evidence has probability zero.
+            NotImplementedError: If the engine has no log Z.
+
+        Warns:
+            AccuracyWarning: If the value or its gradient may be off by more than 0.1.
+        """
+        from pgmgnn.engines.gradients import log_partition  # torch takes seconds to import.
+
+        self._require(Ability.MARGINALS)
+        self._require(Ability.COUNTS)
+        with Progress(show_progress):
+            value, estimate = log_partition(
+                self._model, self._given(evidence).posterior, self._strategy
+            )
+        error = max(estimate.log_z_error or 0.0, _largest_error(estimate))
+        advice = "marginals() gives log Z with its error, and takes a time_limit"
+        report(self._strategy, estimate.converged, error, subject="log Z", advice=advice)
+        return value
+
+    @engine_call
+    def sample(
+        self,
+        n: int,
+        evidence: Evidence = None,
+        virtual_evidence: VirtualEvidence = None,
+        *,
+        do: Evidence = None,
+        seed: int = 0,
+        time_limit: float | None = None,
+        show_progress: bool = True,
+    ) -> pd.DataFrame:
+        """Draw states of all variables from the posterior.
+
+        Args:
+            n: The number of draws.
+            evidence: A dict from observed variables to their states.
+            virtual_evidence: A list of pgmpy factors on one variable each, to multiply in.
+            do: A dict from variables of a Bayesian network to the states that they are set to.
+            seed: Where the random numbers start.
+            time_limit: The seconds to spend. Without a limit the work is fixed.
+            show_progress: Whether a long call shows progress in a terminal or a notebook.
+
+        Returns:
+            A frame with a row for each draw, and a column of state names for each variable.
+            Its `.attrs["exact"]` says whether the draws are exact and independent.
+
+        Raises:
+            ImpossibleEvidenceError: If the evidence has probability zero.
+            NotImplementedError: If the engine cannot draw.
+
+        Warns:
+            AccuracyWarning: If a variable's frequencies may be off by more than 0.1.
+        """
+        budget = Budget.starting_now(time_limit, seed)
+        count = whole_number(n, "n", 0)
+        given = self._given(evidence, virtual_evidence, do)
+        self._require(Ability.DRAWS)
+        with Progress(show_progress):
+            return self._sample(given, count, budget)
+
+    @engine_call
+    def information_gain(
+        self,
+        target: Hashable,
+        evidence: Evidence = None,
+        candidates: Iterable[Hashable] | None = None,
+        *,
+        show_progress: bool = True,
+    ) -> pd.Series:
+        """Rank the variables by how much observing each one would tell about a target.
+
+        Args:
+            target: The variable to learn about.
+            evidence: A dict from observed variables to their states.
+            candidates: The variables to rank. By default, each other unobserved variable.
+            show_progress: Whether a long call shows progress in a terminal or a notebook.
+
+        Returns:
+            The mutual information in bits between the target and each candidate, largest first.
+            Its `.attrs["exact"]` says whether that is exact.
+
+        Raises:
+            ImpossibleEvidenceError: If the evidence has probability zero.
+            ValueError: If the target or a candidate is observed, or the target is a candidate.
+
+        Warns:
+            AccuracyWarning: If the probabilities behind it may be off by more than 0.1.
+        """
+        self._require(Ability.MARGINALS)
+        given = self._given(evidence)
+        position = unobserved(self._domain, [target], given.row)
+        others = unobserved(self._domain, candidates, given.row)
+        if candidates is not None and position[0] in others:
+            raise ValueError(f"variable {target!r} is both the target and a candidate")
+        others = others[others != position[0]]
+        with Progress(show_progress):
+            found = mutual_information(given.posterior, position, others, self._strategy)
+        subject = "the probabilities behind these gains"
+        report(self._strategy, found.converged, found.largest_error, subject=subject)
+        gains = pd.Series(found.bits, labels(self.variables[at] for at in others), name="bits")
+        gains = gains.sort_values(ascending=False, kind="stable")
+        gains.attrs["exact"] = found.exact
+        return gains
+
+    def _all_marginals(self, max_error: float | None) -> MarginalsQuestion:
+        """The model's own variables come first, before any hidden ones of its wide factors."""
+        states = slice(self._prior.factors.state_start[len(self._domain)])
+        return MarginalsQuestion(
+            self._everything, states, self._prior.dag is not None, True, max_error
+        )
+
+    def _estimate(
+        self, question: MarginalsQuestion, given: Given, budget: Budget
+    ) -> MarginalEstimate:
+        answers = execute(question, given.prior, given.row, self._strategy, budget)
+        if answers.log_z[0] == -np.inf:
+            raise ImpossibleEvidenceError
+        return answers.marginal_estimate(0)
+
+    def _sample(self, given: Given, count: int, budget: Budget) -> pd.DataFrame:
+        """An engine that cannot draw still does so where elimination is cheap."""
+        question = DrawsQuestion(max(count, 1), ~self._prior.flags([]))
+        if not (strategy := self._strategy.exact_first()).can(Ability.DRAWS):
+            self._require(Ability.DRAWS)
+        try:
+            estimate = solve_one(question, given.posterior, strategy, budget)
+        except TooLargeError:
+            self._require(Ability.DRAWS)
+            raise
+        error = 0.0 if estimate.error is None else estimate.error.max()
+        report(self._strategy, estimate.converged, error, subject="the frequencies in these draws")
+        frame = state_frame(self._domain, estimate.values[:count], range(len(self._domain)))
+        frame.attrs["exact"] = estimate.exact
+        return frame
+
+    def _as_marginals(self, estimate: MarginalEstimate) -> Marginals:
+        if not self._strategy.can(Ability.ERRORS):
+            estimate = replace(estimate, error=None, log_z_error=None)
+        return Marginals(self._domain, estimate)
+
+
+def _largest_error(estimate: MarginalEstimate) -> float:
+    return 0.0 if estimate.error is None else float(estimate.error.max(initial=0.0))

@@ -1,0 +1,112 @@
+"""DataFrames as rows of evidence, and states as DataFrames."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.method import each_possible
+from pgmgnn.model.arrays import Ints
+from pgmgnn.model.domain import Domain
+from pgmgnn.model.named import Model
+from pgmgnn.model.rows import GAP, Rows
+from pgmgnn.simplify.pruning import prune
+
+# A frame is answered in blocks of about this many numbers, so its length adds no working memory.
+_BLOCK_NUMBERS = 2**22
+
+
+class Block(NamedTuple):
+    """Some consecutive rows of a frame, with equal ones merged."""
+
+    place: slice
+    distinct: Rows  # Each has the number of its copies as its weight.
+    distinct_of: Ints  # for each of the block's rows
+
+
+class FrameRows:
+    """A frame's cells as the positions of states. An absent column or an empty cell is a gap."""
+
+    def __init__(self, frame: pd.DataFrame, model: Model) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise TypeError(f"expected a DataFrame, not {type(frame).__name__}")
+        self.index = frame.index
+        self._model = model
+        self._domain = model.domain
+        try:
+            self.columns = np.array(self._domain.positions(frame.columns), np.int64)
+        except ValueError as error:
+            raise ValueError(f"in the columns: {error}") from None
+        most_states = self._domain.cardinalities[self.columns].max(initial=1)
+        cells = np.empty(frame.shape, np.min_scalar_type(-most_states), order="F")
+        for column, (_, series) in enumerate(frame.items()):
+            cells[:, column] = self._values(series, self.columns[column])
+        self.rows = Rows.of(self.columns, cells)
+
+    def blocks(self, width: int = 0) -> Iterator[Block]:
+        """`width` is the size of a row's answer."""
+        size = max(1, _BLOCK_NUMBERS // (1 + width + len(self.rows.variables)))
+        for first in range(0, self.rows.size, size):
+            place = slice(first, first + size)
+            yield Block(place, *self.rows.take(place).distinct())
+
+    def incomplete(self) -> Ints:
+        """The variables that some row leaves unobserved."""
+        complete = self.rows.variables[~self.rows.has_gaps] if self.rows.size else self.columns
+        return np.setdiff1d(np.arange(len(self._domain)), complete)
+
+    def impossible(self, row: int) -> ImpossibleEvidenceError:
+        """The error for this row. It names the column at which the cells become impossible."""
+        problem = f"{self._row_name(row)} has probability zero under this model"
+        variables, values = self.rows.observed(row)
+        for count in range(1, len(variables) + 1):
+            so_far = self._model.factors.observing(variables[:count], values[:count])
+            if each_possible(prune, [so_far])[0] is None:
+                name = self._domain.variables[variables[count - 1]]
+                state = self._domain.states(variables[count - 1])[values[count - 1]]
+                problem += f": column {name!r} cannot be {state!r} with the cells before it"
+                break
+        return ImpossibleEvidenceError(problem)
+
+    def _values(self, column: pd.Series, position: int) -> Ints:
+        codes, cells = pd.factorize(column)
+        values = []
+        for code, cell in enumerate(cells):
+            try:
+                values.append(self._value(position, cell))
+            except ValueError as error:
+                row = self._row_name(int((codes == code).argmax()))
+                raise ValueError(f"{row}, column {column.name!r}: {error}") from None
+        # pandas gives an empty cell the code -1.
+        return np.array([*values, GAP])[codes]
+
+    def _value(self, position: int, cell: Hashable) -> int:
+        states = self._domain.states(position)
+        if isinstance(cell, np.generic):
+            cell = cell.item()
+        if cell not in states:
+            if cell == "":
+                return GAP
+            # pandas reads a column of "1", "2" and gaps as 1.0, 2.0 and NaN.
+            if isinstance(cell, numbers.Real) and float(cell).is_integer():
+                spelt = str(cell) if isinstance(cell, bool) else f"{cell:.0f}"
+                cell = spelt if spelt in states else cell
+        return self._domain.value(position, cell)
+
+    def _row_name(self, row: int) -> str:
+        name = f"row {self.index[row : row + 1].tolist()[0]!r}"
+        return name if self.index.is_unique else f"{name} (at position {row})"
+
+
+def state_frame(domain: Domain, values: Ints, positions: Sequence[int]) -> pd.DataFrame:
+    """A column of state names for each of these variables, from a column of values for each."""
+    columns = [labels(domain.states(at)).take(values[:, i]) for i, at in enumerate(positions)]
+    frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(values)), copy=False)
+    return frame.set_axis(labels(domain.variables[at] for at in positions), axis=1)
+
+
+def labels(names: Iterable[Hashable]) -> pd.Index:
+    return pd.Index(list(names), tupleize_cols=False)
