@@ -5,15 +5,19 @@ import itertools
 import math
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmgnn.cli.options import MODEL_HELP, EngineName, EvidenceFile, Observations, build_engine
+from pgmgnn.cli.engine_options import build_engine
+from pgmgnn.cli.options import MODEL_HELP, EngineName, EvidenceFile, Observations
 from pgmgnn.errors import ConvergenceWarning, TooLargeError
 from pgmgnn.runtime.files import write_atomically
+
+if TYPE_CHECKING:
+    from pgmgnn.io.factor_model import FactorModel
 
 _DEFAULT_ENGINES = [EngineName.gnn, EngineName.bp, EngineName.trw]
 
@@ -63,14 +67,18 @@ def compare(
 
 
 def _measure(
-    model: Any, observed: dict[Any, Any], engines: list[EngineName], checkpoint: str | None
-) -> Iterator[dict[str, Any]]:
+    model: "FactorModel",
+    observed: dict[Hashable, Hashable],
+    engines: list[EngineName],
+    checkpoint: str | None,
+) -> Iterator[dict[str, object]]:
     """A row for each engine. The first is the exact one."""
     from pgmgnn.engines.results import mean_hellinger
 
     truth = None
     for name in engines:
-        inference = build_engine(name, model, checkpoint if name == EngineName.gnn else None)
+        own_checkpoint = checkpoint if name == EngineName.gnn else None
+        inference = build_engine(name, model, checkpoint=own_checkpoint)
         row = {"engine": name.value, "error": math.nan, "log_z": math.nan, "seconds": math.nan}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             inference(_warm_up_model()).marginals()  # so that loading is not timed
@@ -89,7 +97,7 @@ def _measure(
         yield row | {"note": "" if result.converged else "not converged"}
 
 
-def _warm_up_model() -> Any:
+def _warm_up_model() -> "FactorModel":
     """Binary and pairwise, so that every checkpoint takes it, and too dense to be simplified."""
     from pgmgnn.io.factor_model import FactorModel
 

@@ -13,7 +13,8 @@ class Spellings:
     """Finds the name that some text stands for: as written, or loosely if only one fits."""
 
     def __init__(self, names: Sequence[Hashable], kind: str) -> None:
-        self._names, self._kind = names, kind
+        self._names = names
+        self._kind = kind
         self._exact = {str(name): index for index, name in enumerate(names)}
         self._loose = defaultdict(list)
         for index, name in enumerate(names):
@@ -86,12 +87,19 @@ def named_evidence(
     return {domain.variables[at]: domain.states(at)[value] for at, value in positions.items()}
 
 
+def named_variables(domain: Domain, names: list[str]) -> list[Hashable]:
+    """The variables that these typed names stand for, each once."""
+    variables = Spellings(domain.variables, "variable")
+    return [domain.variables[position] for position in dict.fromkeys(map(variables.index, names))]
+
+
 def queried_variables(domain: Domain, model: Path, queries: list[str] | None) -> list[Hashable]:
     """From names and UAI query files. Given none, from the file that UAI keeps beside a model."""
     beside = Path(f"{model.with_suffix('') if archive_of(model) else model}.query")
     if not queries and not beside.is_file():
         raise ValueError(f"--task MMAP needs --query NAME, --query FILE.query, or a file {beside}")
-    variables, positions = Spellings(domain.variables, "variable"), []
+    variables = Spellings(domain.variables, "variable")
+    positions = []
     for query in queries or [str(beside)]:
         if query in variables or not query.lower().endswith(".query"):
             positions.append(variables.index(query))

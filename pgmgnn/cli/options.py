@@ -2,16 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from pgmgnn.engines.engine import Engine
-    from pgmgnn.io.factor_model import FactorModel
-
 
 class EngineName(StrEnum):
+    """The keys of `ENGINES`, which takes too long to import for `--help`."""
+
     auto = "auto"
     gnn = "gnn"
     vmpnn = "vmpnn"
@@ -30,19 +28,11 @@ Model = Annotated[Path, typer.Argument(help=MODEL_HELP, show_default=False)]
 EngineChoice = Annotated[
     EngineName, typer.Option(case_sensitive=False, help="auto is exact wherever that fits.")
 ]
-CheckpointChoice = Annotated[
-    str | None, typer.Option(help="A shipped name or a file, for --engine gnn or vmpnn.")
+MaxError = Annotated[
+    float | None,
+    typer.Option(help="Work until every probability's error is this small, and no longer."),
 ]
 EvidenceFile = Annotated[Path | None, typer.Option(help="A UAI evidence file.")]
 Observations = Annotated[
     list[str] | None, typer.Option(metavar="VAR=STATE", help="An observation; can be repeated.")
 ]
-
-
-def build_engine(name: EngineName, model: "FactorModel", checkpoint: str | None = None) -> "Engine":
-    from pgmgnn.engines.named import ENGINES
-
-    if checkpoint is not None and name not in (EngineName.gnn, EngineName.vmpnn):
-        raise ValueError("--checkpoint needs --engine gnn or --engine vmpnn")
-    options = {} if checkpoint is None else {"checkpoint": checkpoint}
-    return ENGINES[name](model, **options)

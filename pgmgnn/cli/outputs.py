@@ -1,10 +1,15 @@
 """Tables, as files and on the terminal."""
 
+import json
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
+from tqdm import tqdm
+
+from pgmgnn.runtime.files import write_atomically
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -22,20 +27,50 @@ def check_output(path: Path | None, suffixes: Collection[str]) -> None:
         raise ValueError(f"{path}: this is a folder")
 
 
-def to_csv(table: pd.DataFrame) -> str:
-    names = table.select_dtypes(exclude="number").columns
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     safe = table.copy()
-    safe[names] = table[names].map(_as_text)
-    return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+    for name in table.select_dtypes(exclude="number").columns:
+        # A column has few distinct values, and seldom a risky one.
+        if any(map(_is_formula, table[name].unique())):
+            safe[name] = table[name].map(_as_text)
+    return safe.rename(columns=_as_text).to_csv(index=False, header=header, lineterminator="\n")
+
+
+def _is_formula(value: object) -> bool:
+    return isinstance(value, str) and bool(_FORMULA.match(value)) and not _NUMBER.fullmatch(value)
 
 
 def _as_text(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    is_risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-    return f"'{value}" if is_risky else value
+    return f"'{value}" if _is_formula(value) else value
 
 
 def to_screen(table: pd.DataFrame) -> str:
     if table.empty:
         return " ".join(map(str, table.columns))
     return table.to_string(index=False, float_format="{:.4g}".format, na_rep="n/a")
+
+
+def write_blocks(blocks: Iterable[pd.DataFrame], path: Path | None) -> None:
+    """Write one table, which comes in blocks of rows, to a CSV or JSON file or to the terminal."""
+    if path is None:
+        for number, block in enumerate(blocks):
+            text = to_screen(block)
+            tqdm.write(text if number == 0 else text.partition("\n")[2])
+    elif path.suffix.lower() == ".csv":
+        pieces = (to_csv(block, header=number == 0) for number, block in enumerate(blocks))
+        write_atomically(path, map(str.encode, pieces))
+    else:
+        write_atomically(path, map(str.encode, _json_list(blocks)))
+
+
+def _json_list(blocks: Iterable[pd.DataFrame]) -> Iterator[str]:
+    """A list with an object on each line. JSON has no infinity, so that is null, as a gap is."""
+    separator = "\n"
+    yield "["
+    for block in blocks:
+        is_null = block.isna() | block.isin([-math.inf, math.inf])
+        for row in block.astype(object).mask(is_null, None).to_dict("records"):
+            yield separator + json.dumps(row)
+            separator = ",\n"
+    yield "\n]\n"

@@ -1,14 +1,19 @@
 """`pgmgnn predict`."""
 
-import json
-import warnings
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pgmgnn.cli.options import CheckpointChoice, EngineChoice, EngineName, Model, build_engine
-from pgmgnn.runtime.files import write_atomically
+from pgmgnn.cli.engine_options import build_engine
+from pgmgnn.cli.options import (
+    EngineChoice,
+    EngineName,
+    MaxError,
+    Model,
+)
+from pgmgnn.runtime.budget import Budget
 
 
 def predict(
@@ -17,38 +22,61 @@ def predict(
         Path,
         typer.Argument(help="A CSV file with a column per variable. Empty cells are unobserved."),
     ],
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Answer only for this variable, with its own likeliest state; can be repeated.",
+        ),
+    ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Give each state's probability instead.")
+    ] = False,
+    log_likelihood: Annotated[
+        bool,
+        typer.Option(
+            "--log-likelihood",
+            help="Add the log probability of each row's filled cells. "
+            "An impossible row then gets -inf, and is no error.",
+        ),
+    ] = False,
+    error: Annotated[
+        bool,
+        typer.Option("--error", help="Add the errors of the probabilities and the log-likelihood."),
     ] = False,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A column to copy to the output; can be repeated."),
     ] = None,
     engine: EngineChoice = EngineName.auto,
-    checkpoint: CheckpointChoice = None,
+    max_error: MaxError = None,
+    time_limit: Annotated[
+        float | None, typer.Option(help="Seconds to spend on all the rows, once they are read.")
+    ] = None,
     output: Annotated[Path | None, typer.Option(help="A .csv or .json file.")] = None,
+    **engine_options: object,
 ) -> None:
     """Complete each row of a table with its most probable states."""
-    from pgmgnn.cli.outputs import check_output, to_csv, to_screen
+    from pgmgnn.cli.inputs import named_variables
+    from pgmgnn.cli.outputs import check_output, write_blocks
+    from pgmgnn.cli.predictions import Request, answers
     from pgmgnn.cli.rows import read_rows
     from pgmgnn.io.formats.read import read_model
 
+    if error and not (probabilities or log_likelihood):
+        raise ValueError("--error needs --probabilities or --log-likelihood")
+    if max_error is not None and not (target or probabilities or log_likelihood):
+        raise ValueError("--max-error needs --target, --probabilities or --log-likelihood")
     check_output(output, [".csv", ".json"])
+    Budget.starting_now(time_limit)  # This refuses a bad limit before any work.
     loaded = read_model(model)
-    frame, kept = read_rows(rows, loaded.domain, keep or [])
-    if len(frame) == 0:
-        warnings.warn(f"{rows}: there are no rows below the header", stacklevel=1)
-    inference = build_engine(engine, loaded, checkpoint)
-    table = inference.predict_probability(frame) if probabilities else inference.predict(frame)
-    answered = set(map(str, table.columns))
-    for name in reversed(kept.columns):
-        if name not in answered:
-            table.insert(0, name, kept[name])
-        elif probabilities:  # otherwise it is a variable, which the answer already holds
-            raise ValueError(f"--keep {name}: the answer has a column of that name")
-    if output is None:
-        print(to_screen(table))
-    elif output.suffix.lower() == ".csv":
-        write_atomically(output, to_csv(table).encode())
-    else:
-        write_atomically(output, json.dumps(table.to_dict("records"), indent=1).encode())
+    targets = named_variables(loaded.domain, target) if target else None
+    inference = build_engine(engine, loaded, **engine_options)
+
+    with read_rows(rows, loaded.domain, keep or []) as cases:
+        if probabilities and targets is None:
+            # An engine would choose by one block's gaps, but all blocks need the same columns.
+            targets = [one for one in loaded.variables if not cases.is_always_observed(one)] or None
+        request = Request(targets, probabilities, log_likelihood, error, max_error, time_limit)
+        with closing(answers(inference, cases, request)) as blocks:
+            write_blocks(blocks, output)

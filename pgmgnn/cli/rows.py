@@ -1,129 +1,238 @@
-"""Reading a CSV file of observations, as people and spreadsheets save it."""
+"""Reading a CSV file of observations, of any length, in blocks of rows."""
 
-import csv
-import io
 import itertools
+import pickle
 import shlex
-from collections.abc import Iterator, Sequence
-from functools import cache
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pgmgnn.cli.inputs import Spellings
-from pgmgnn.io.text import is_utf8, naming, read_text
+from pgmgnn.cli.records import Header, find_header, records
+from pgmgnn.execution.progress import Progress, expect_a_wait
+from pgmgnn.io.text import naming, read_lines
 from pgmgnn.model.domain import Domain, suggest
 
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_ROWS = 30
+# A block's cells and the probabilities of its answer come to about this many numbers.
+BLOCK_NUMBERS = 2**21
+MOST_BYTES_IN_MEMORY = 2**24  # Further blocks wait on disk.
 
-Row = tuple[int, list[str]]  # a line number, and its cells
+_TOP_LINES = 1000  # in which the header must stand
+_MOST_BLOCK_CHARACTERS = 2**25  # for rows with long notes
+_REMEMBERED_SPELLINGS = 4096
+_EMPTY = -1  # pandas' code for a gap
 
 
-def read_rows(
-    path: Path, domain: Domain, keep: Sequence[str] = ()
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """State names, and the text of the columns to keep, both indexed by line number.
+class Block(NamedTuple):
+    """Some rows of the file. Both frames are indexed by line number."""
+
+    cases: pd.DataFrame  # a categorical column of states for each variable in the file
+    kept: pd.DataFrame  # the text of the columns to keep
+
+
+class Rows:
+    """The checked rows of a file. Iterating gives its blocks, of which there is at least one."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self._always_observed: set[Hashable] | None = None
+        self.num_blocks = 0
+        self.num_rows = 0
+
+    def add(self, block: Block) -> None:
+        observed = {name for name, column in block.cases.items() if not column.hasnans}
+        if self._always_observed is not None:
+            observed &= self._always_observed
+        self._always_observed = observed
+        pickle.dump(block, self._spool)
+        self.num_blocks += 1
+        self.num_rows += len(block.cases)
+
+    def is_always_observed(self, variable: Hashable) -> bool:
+        return variable in (self._always_observed or ())
+
+    def __iter__(self) -> Iterator[Block]:
+        self._spool.seek(0)
+        for _ in range(self.num_blocks):
+            yield pickle.load(self._spool)
+
+
+@contextmanager
+def read_rows(path: Path, domain: Domain, keep: Sequence[str] = ()) -> Iterator[Rows]:
+    """Read and check a whole file, and hold its rows in a temporary one.
+
+    So a fault in the last line shows before any work is done, and the columns of the answer are
+    known before its first row is written. The file is read once, and may be a pipe.
 
     Only an empty cell is unobserved: `NA` is a name.
     """
-    with naming(path, ValueError):
-        text = read_text(path)
-        if not is_utf8(text):
-            raise ValueError("the file is not UTF-8 text; save it as CSV UTF-8")
-        try:
-            return _parse(text, domain, keep)
-        except csv.Error as error:
-            raise ValueError(error) from None
+    with SpooledTemporaryFile(MOST_BYTES_IN_MEMORY) as spool:
+        rows = Rows(spool)
+        with naming(path, ValueError), closing(read_lines(path)) as lines, Progress(True):
+            expect_a_wait()
+            for block, skipped in _blocks(lines, domain, keep):
+                if skipped:
+                    message = f"{path}: no answer for {_name_lines(skipped)}: every cell is empty"
+                    warnings.warn(message, stacklevel=1)
+                if len(block.cases) or not rows.num_blocks:
+                    rows.add(block)
+        if not rows.num_rows:
+            warnings.warn(f"{path}: there are no rows below the header", stacklevel=1)
+        yield rows
 
 
-def _parse(text: str, domain: Domain, keep: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    known = Spellings([*domain.variables, *keep], "column")
-    separator, (header_line, header) = _find_header(text, known, domain)
-    try:
-        columns, kept = _match_columns(header, domain, keep)
-    except ValueError as error:
-        raise ValueError(f"line {header_line}: {error}") from None
-    readers = {
-        index: cache(Spellings(domain.states(at), "state").index) for index, at in columns.items()
-    }
-    used = {*columns, *kept.values()}
-    width = max(used) + 1
+def _blocks(
+    lines: Iterator[str], domain: Domain, keep: Sequence[str]
+) -> Iterator[tuple[Block, list[int]]]:
+    """Each block, with the lines in it that were skipped because all their cells are empty."""
+    top = list(itertools.islice(lines, _TOP_LINES))
+    header = _header(top, domain, keep)
+    columns = _Columns(header, domain, keep)
+    most_rows = max(1, BLOCK_NUMBERS // (columns.width + int(domain.cardinalities.sum())))
 
-    records, texts = {}, []
-    for line, cells in _rows(text, separator):
-        if line <= header_line:
+    rows: dict[int, list[str]] = {}
+    skipped: list[int] = []
+    characters = 0
+    for line, cells in records(itertools.chain(top, lines), header.separator):
+        if line <= header.line:
             continue
-        if len(cells) < width:
-            raise ValueError(f"line {line} has {len(cells)} cells, but the header has {width}")
-        for index, cell in enumerate(cells):
-            if index not in used and cell.strip():
-                raise ValueError(f"line {line}: column {index + 1} holds {cell!r} but has no name")
-        record = []
-        for index, variable in columns.items():
-            try:
-                cell = cells[index]
-                record.append(
-                    domain.states(variable)[readers[index](cell)] if cell.strip() else None
-                )
-            except ValueError as error:
-                raise ValueError(
-                    f"line {line}, column {header[index].strip()!r}: {error}"
-                ) from None
-        records[line] = record
-        texts.append([cells[index].strip() for index in kept.values()])
-    lines, names = list(records), [domain.variables[variable] for variable in columns.values()]
-    return (
-        pd.DataFrame(list(records.values()), lines, names, dtype=object),
-        pd.DataFrame(texts, lines, list(kept), dtype=object),
+        if len(rows) + len(skipped) == most_rows or characters > _MOST_BLOCK_CHARACTERS:
+            yield columns.block(rows), skipped
+            rows = {}
+            skipped = []
+            characters = 0
+        if text := "".join(cells).strip():
+            rows[line] = cells if len(cells) == columns.width else columns.fit(line, cells)
+            characters += len(text)
+        elif len(cells) > 1 or columns.width == 1:
+            # This may be a case with no findings, but a spreadsheet's spare row looks the same.
+            skipped.append(line)
+    yield columns.block(rows), skipped
+
+
+def _header(top: list[str], domain: Domain, keep: Sequence[str]) -> Header:
+    if header := find_header(top, Spellings([*domain.variables, *keep], "column")):
+        return header
+    for _ in records(top[:30], ","):  # This raises if the cause is the encoding or a quote.
+        pass
+    first_word = "".join("".join(top).split(maxsplit=1)[:1]).partition(",")[0]
+    raise ValueError(
+        f"no header row names a variable of the model; {suggest(first_word, domain.variables)}"
     )
 
 
-def _match_columns(
-    header: list[str], domain: Domain, keep: Sequence[str]
-) -> tuple[dict[int, int], dict[str, int]]:
-    """The variable of each column that has one, and the column of each name to keep."""
-    variables, cells = Spellings(domain.variables, "variable"), Spellings(header, "column")
-    kept = {}
-    for wanted in keep:
-        index = cells.index(wanted)
-        if header.count(header[index]) > 1:
-            raise ValueError(f"column {wanted!r} is named twice")
-        name = header[index].strip()
-        kept[str(domain.variables[variables.index(name)]) if name in variables else name] = index
-    columns = {}
-    for index, cell in enumerate(header):
-        if not cell.strip() or (index in kept.values() and cell not in variables):
-            continue
+class _Columns:
+    """What each column of the file holds: a variable's states, text to keep, or nothing."""
+
+    def __init__(self, header: Header, domain: Domain, keep: Sequence[str]) -> None:
+        self._header = header.cells
+        self._domain = domain
         try:
-            columns[index] = variables.index(cell)
+            self._kept = self._find_kept(keep)
+            self._variables = self._find_variables()
         except ValueError as error:
-            flag = f"--keep {shlex.quote(cell.strip())}"
-            raise ValueError(f"{error} (if it is no variable, {flag} copies it over)") from None
-    domain.positions([domain.variables[variable] for variable in columns.values()])
-    return columns, kept
+            raise ValueError(f"line {header.line}: {error}") from None
+        used = {*self._variables, *self._kept.values()}
+        self.width = max(used) + 1
+        self._unnamed = [index for index in range(self.width) if index not in used]
+        self._readers = {
+            index: _state_reader(domain.states(variable))
+            for index, variable in self._variables.items()
+        }
+
+    def fit(self, line: int, cells: list[str]) -> list[str]:
+        """Cut the empty cells off the end of a row that is too long."""
+        if len(cells) < self.width:
+            raise ValueError(f"line {line} has {len(cells)} cells, but the header has {self.width}")
+        for index in range(self.width, len(cells)):
+            _require_empty(line, index, cells[index])
+        return cells[: self.width]
+
+    def block(self, rows: dict[int, list[str]]) -> Block:
+        """Convert the rows, given by line number, a column at a time."""
+        lines = pd.Index(list(rows), dtype=np.int64)
+        columns = list(zip(*rows.values(), strict=True)) or [()] * self.width
+        if any("".join(columns[index]).strip() for index in self._unnamed):
+            self._raise_first_fault(rows)
+        cases = {}
+        for index, variable in self._variables.items():
+            try:
+                codes = np.fromiter(map(self._readers[index], columns[index]), np.int32, len(rows))
+            except ValueError:
+                self._raise_first_fault(rows)
+                raise
+            states = self._domain.states(variable)
+            cases[self._domain.variables[variable]] = pd.Categorical.from_codes(codes, states)
+        kept = {name: list(map(str.strip, columns[index])) for name, index in self._kept.items()}
+        return Block(pd.DataFrame(cases, lines), pd.DataFrame(kept, lines, dtype=object))
+
+    def _raise_first_fault(self, rows: dict[int, list[str]]) -> None:
+        for line, cells in rows.items():
+            for index in self._unnamed:
+                _require_empty(line, index, cells[index])
+            for index, read_state in self._readers.items():
+                try:
+                    read_state(cells[index])
+                except ValueError as error:
+                    name = self._header[index].strip()
+                    raise ValueError(f"line {line}, column {name!r}: {error}") from None
+
+    def _find_kept(self, keep: Sequence[str]) -> dict[str, int]:
+        """The column of each name to keep. One that is a variable gets the model's spelling."""
+        variables = Spellings(self._domain.variables, "variable")
+        headings = Spellings(self._header, "column")
+        kept = {}
+        for wanted in keep:
+            index = headings.index(wanted)
+            if self._header.count(self._header[index]) > 1:
+                raise ValueError(f"column {wanted!r} is named twice")
+            name = self._header[index].strip()
+            if name in variables:
+                name = str(self._domain.variables[variables.index(name)])
+            kept[name] = index
+        return kept
+
+    def _find_variables(self) -> dict[int, int]:
+        """The variable of each column that has one."""
+        variables = Spellings(self._domain.variables, "variable")
+        found = {}
+        for index, heading in enumerate(self._header):
+            if not heading.strip() or (index in self._kept.values() and heading not in variables):
+                continue
+            try:
+                found[index] = variables.index(heading)
+            except ValueError as error:
+                flag = f"--keep {shlex.quote(heading.strip())}"
+                raise ValueError(f"{error} (if it is no variable, {flag} copies it over)") from None
+        # This refuses a variable that is named twice.
+        self._domain.positions([self._domain.variables[variable] for variable in found.values()])
+        return found
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells))
+def _state_reader(states: Sequence[Hashable]) -> Callable[[str], int]:
+    spellings = Spellings(states, "state")
+
+    @lru_cache(_REMEMBERED_SPELLINGS)
+    def read_state(cell: str) -> int:
+        return spellings.index(cell) if cell.strip() else _EMPTY
+
+    return read_state
 
 
-def _find_header(text: str, known: Spellings, domain: Domain) -> tuple[str, Row]:
-    """The first row that names a known column and is not a title, split so as to name the most."""
-    candidates = []
-    for separator in _SEPARATORS:
-        top = list(itertools.islice(_rows(text, separator), _MOST_TITLE_ROWS))
-        widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
-        for (line, cells), width in zip(top, widths, strict=True):
-            named = sum(cell in known for cell in cells)
-            is_title = width == 1 and max(widths) > 1
-            if named and not is_title:
-                candidates.append((named, separator, (line, cells)))
-                break
-    if not candidates:
-        first = "".join(text.split(maxsplit=1)[:1]).partition(",")[0]
-        raise ValueError(
-            f"no header row names a variable of the model; {suggest(first, domain.variables)}"
-        )
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
+def _require_empty(line: int, index: int, cell: str) -> None:
+    if cell.strip():
+        raise ValueError(f"line {line}: column {index + 1} holds {cell!r} but has no name")
+
+
+def _name_lines(lines: list[int]) -> str:
+    """Such as "line 3", or "lines 3, 7 to 9"."""
+    runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
+    names = [f"{run[0]} to {run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs]
+    return f"{'line' if len(lines) == 1 else 'lines'} {', '.join(names)}"

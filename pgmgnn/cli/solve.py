@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pgmgnn.cli.engine_options import build_engine
 from pgmgnn.cli.options import (
-    CheckpointChoice,
     EngineChoice,
     EngineName,
     EvidenceFile,
+    MaxError,
     Model,
     Observations,
-    build_engine,
 )
-from pgmgnn.cli.progress import countdown
 from pgmgnn.errors import TooLargeError
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.files import write_atomically
@@ -25,7 +24,10 @@ from pgmgnn.runtime.files import write_atomically
 if TYPE_CHECKING:
     from pgmgnn.io.factor_model import FactorModel
 
-_TINY_EDGES, _TINY_ENTRIES, _TINY_WORK = 300, 5_000, 20_000
+# Within all of these, plain Python eliminates a model sooner than numba loads.
+_TINY_EDGES = 300
+_TINY_ENTRIES = 5_000
+_TINY_WORK = 20_000  # table entries that elimination visits
 
 
 class Task(StrEnum):
@@ -40,6 +42,7 @@ _TASKS_OF_FLAG = {
     "--top": [Task.MAP],
     "--seed": [Task.MAR, Task.PR],
     "--error": [Task.MAR, Task.PR],
+    "--max-error": [Task.MAR],
 }
 
 
@@ -67,10 +70,10 @@ def solve(
         int | None, typer.Option(min=1, metavar="K", help="For MAP: the K likeliest states.")
     ] = None,
     engine: EngineChoice = EngineName.auto,
-    checkpoint: CheckpointChoice = None,
     time_limit: Annotated[
         float | None, typer.Option(help="Seconds to spend. An exact answer comes sooner.")
     ] = None,
+    max_error: MaxError = None,
     seed: Annotated[
         int | None, typer.Option(min=0, help="For MAR and PR: the sampler's seed. By default 0.")
     ] = None,
@@ -83,6 +86,7 @@ def solve(
     output: Annotated[
         Path | None, typer.Option(help="A .MAR, .MAP, .MMAP, .PR, .csv or .json file.")
     ] = None,
+    **engine_options: object,
 ) -> None:
     """Answer one query on a model."""
     from pgmgnn.cli import reports
@@ -91,10 +95,16 @@ def solve(
     from pgmgnn.io.formats.read import read_model
     from pgmgnn.runtime.compiled import interpreting
 
-    given = {"--query": query, "--top": top, "--seed": seed is not None, "--error": error}
+    given = {
+        "--query": query,
+        "--top": top,
+        "--seed": seed is not None,
+        "--error": error,
+        "--max-error": max_error is not None,
+    }
     task = _choose_task(task, output, [flag for flag, value in given.items() if value])
     check_output(output, [f".{task}", ".csv", ".json"])
-    Budget.starting_now(time_limit)  # refuses a bad limit before any work
+    Budget.starting_now(time_limit)  # This refuses a bad limit before any work.
     loaded = read_model(model)
     observed = named_evidence(loaded.domain, evidence, observe)
     variables = queried_variables(loaded.domain, model, query) if task == Task.MMAP else []
@@ -102,11 +112,8 @@ def solve(
         variables or top or time_limit
     )
 
-    with (
-        interpreting() if is_one_pass and _is_tiny(loaded) else nullcontext(),
-        countdown(time_limit),
-    ):
-        inference = build_engine(engine, loaded, checkpoint)
+    with interpreting() if is_one_pass and _is_tiny(loaded) else nullcontext():
+        inference = build_engine(engine, loaded, **engine_options)
         if task == Task.MMAP:
             best = inference.marginal_map(variables, observed, time_limit=time_limit)
             report = reports.report_marginal_map(loaded, best)
@@ -117,7 +124,9 @@ def solve(
         elif task == Task.MAP:
             report = reports.report_state(loaded, inference.mpe(observed, time_limit=time_limit))
         else:
-            result = inference.marginals(observed, time_limit=time_limit, seed=seed or 0)
+            result = inference.marginals(
+                observed, time_limit=time_limit, seed=seed or 0, max_error=max_error
+            )
             if task == Task.PR:
                 report = reports.report_z(result, error)
             else:

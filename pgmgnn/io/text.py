@@ -6,7 +6,7 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -44,7 +44,7 @@ def read_bytes(path: PathLike) -> bytes:
     return content.getvalue()
 
 
-def read_lines(path: PathLike) -> Iterator[str]:
+def read_lines(path: PathLike) -> Generator[str, None, None]:
     """The lines of a file of any length, one at a time, decoded as `decode` does."""
     with _opened(path) as file, _as_text(file) as text:
         while line := text.readline(MAX_LINE_LENGTH + 1):

@@ -1,21 +1,33 @@
+import gzip
 import json
+import math
+import os
+import threading
+import tracemalloc
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from pgmpy.readwrite import XMLBIFWriter
 
-from pgmgnn import FactorModel
+from pgmgnn import FactorModel, write_uai
+from pgmgnn.cli import rows
 from pgmgnn.cli.outputs import to_csv
-from pgmgnn.cli.rows import read_rows
-from tests.builders import factor, markov, sprinkler
+from tests.builders import factor, grid, markov, sprinkler
 
 NAMES = {"=sum": ["None", "NA", "TRUE", "01", "1", "@home", "-1"], "case": ["a", "A", "two words"]}
 ODD = FactorModel.from_pgmpy(markov(factor(NAMES, [[1] * 3] * 7, NAMES))).domain
 
 
-@pytest.fixture
-def predict(run):
+def read(path, domain):
+    with rows.read_rows(path, domain) as blocks:
+        return pd.concat(block.cases for block in blocks)
+
+
+@pytest.fixture(params=["in one block", "a row at a time"])
+def predict(run, request, monkeypatch):
+    if request.param == "a row at a time":
+        monkeypatch.setattr(rows, "BLOCK_NUMBERS", 1)
     XMLBIFWriter(sprinkler()).write("s.xmlbif")
 
     def predict(text, *options, status=0):
@@ -111,10 +123,131 @@ def test_odd_names_stay_themselves_through_our_own_csv(tmp_path):
         "-1",
     ]
     (tmp_path / "r.csv").write_text(text)
-    assert read_rows(tmp_path / "r.csv", ODD)[0].to_dict("list") == frame.to_dict("list")
+    assert read(tmp_path / "r.csv", ODD).to_dict("list") == frame.to_dict("list")
 
 
 def test_an_ambiguous_spelling_is_not_guessed(tmp_path):
     (tmp_path / "r.csv").write_text("case\n'a\n")
     with pytest.raises(ValueError, match="could be 'a' or 'A'"):
-        read_rows(tmp_path / "r.csv", ODD)
+        read(tmp_path / "r.csv", ODD)
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        'no,"see chart\nno,b\nno,c\n',
+        'no,"see chart',
+        'no,"see chart\nno,b\nno,"c"\n',
+        'no,"see chart\nno,"and this\nno,c\n',
+        'no,"see chart\n' + "no,a note\n" * 20_000,
+    ],
+    ids=["to the end", "last line", "closed by another", "two of them", "many rows"],
+)
+def test_an_unclosed_quote_is_an_error_that_names_its_line(predict, below):
+    assert "line 3: a quote" in predict(f"wet,note\nyes,a\n{below}", "--keep", "note", status=1)
+
+
+def test_a_quoted_cell_may_span_lines(predict):
+    text = 'note,wet\n"two\n""long"" lines" ,yes\n5" tall,no\n'
+    predict(text, "--keep", "note")
+    assert pd.read_csv("o.csv")["note"].tolist() == ['two\n"long" lines', '5" tall']
+    assert "line 5, column 'wet'" in predict(f"{text}x,maybe\n", "--keep", "note", status=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("wet,rain\nyes,\n,\nno,\n\n", "line 3"),
+        ("wet\nyes\n\nno\n", "line 3"),
+        ('wet;rain\nyes;\n ; \nno;\n;\n"";\n;;\n', "lines 3, 5 to 7"),
+    ],
+)
+def test_a_row_of_empty_cells_is_skipped_and_named(tmp_path, text, named):
+    (tmp_path / "r.csv").write_text(text)
+    with pytest.warns(UserWarning, match=f"r.csv: no answer for {named}: every cell is empty"):
+        cases = read(tmp_path / "r.csv", FactorModel.from_pgmpy(sprinkler()).domain)
+    assert cases["wet"].to_dict() == {2: "yes", 4: "no"}
+
+
+def test_a_late_fault_leaves_the_old_output_whole(predict):
+    before = predict("wet\nyes\n")
+    assert "row 4" in predict("rain,sprinkler,wet\n,,yes\n,,no\nno,no,yes\n", status=1)
+    assert Path("o.csv").read_text() == before
+    assert sorted(os.listdir()) == ["o.csv", "rows.csv", "s.xmlbif"]  # noqa: PTH208
+
+
+def test_all_rows_get_the_columns_that_any_row_needs(predict):
+    predict("wet,rain\nyes,yes\nyes,\n", "--probabilities")
+    table = pd.read_csv("o.csv")
+    assert list(table) == ["rain_no", "rain_yes", "sprinkler_no", "sprinkler_yes"]
+    assert table["rain_yes"].tolist() == pytest.approx([1, 0.1714 / 0.3874])
+
+
+def test_targets_and_their_errors(predict):
+    text = "id,wet\na,yes\nb,no\n"
+    assert predict(text, "--keep", "id", "--target", "RAIN") == "id,rain\na,no\nb,no\n"
+    predict(text, "--keep", "id", "--target", "rain", "--probabilities", "--error")
+    table = pd.read_csv("o.csv")
+    assert list(table) == ["id", "rain_no", "rain_yes", "rain_error"]
+    assert table.loc[0, ["rain_yes", "rain_error"]].tolist() == pytest.approx([0.1714 / 0.3874, 0])
+    assert "did you mean 'rain'" in predict(text, "--target", "rein", status=1)
+    assert "--max-error needs" in predict(text, "--max-error", 0.1, status=1)
+    assert "--error needs" in predict(text, "--error", status=1)
+
+
+def test_an_impossible_row_has_a_log_likelihood_and_no_prediction(predict, run):
+    text = "rain,sprinkler,wet\n,,yes\nno,no,yes\n"
+    lines = predict(text, "--log-likelihood", "--target", "rain", "--error").splitlines()
+    assert lines[0] == "rain,log_likelihood,log_likelihood_error"
+    assert float(lines[1].split(",")[1]) == pytest.approx(math.log(0.3874))
+    assert lines[2] == ",-inf,0.0"
+    run("predict", "s.xmlbif", "rows.csv", "--log-likelihood", "--output", "o.json")
+    assert set(json.loads(Path("o.json").read_text())[1].values()) == {None}
+
+
+def test_the_terminal_gets_one_header(predict, run):
+    predict("wet\nyes\nno\n")
+    printed = run("predict", "s.xmlbif", "rows.csv", "--target", "wet")
+    assert printed.split() == ["wet", "yes", "no"]
+
+
+def test_max_error_decides_how_long_the_engine_works(run):
+    write_uai(grid(26, 0.5), "grid.uai")
+    Path("rows.csv").write_text("0\n1\n")
+    options = ["--engine", "gnn", "--target", "100", "--probabilities", "--error"]
+
+    def error(most):
+        run("predict", "grid.uai", "rows.csv", *options, "--max-error", most, "--output", "o.csv")
+        return pd.read_csv("o.csv")["100_error"].item()
+
+    loose = error(0.5)
+    assert 0 < error(loose / 2) <= loose / 2
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_the_rows_may_come_packed_and_through_a_pipe(predict, run):
+    expected = predict("wet\nyes\nno\n")
+    os.mkfifo(pipe := Path("pipe.csv.gz"))
+    content = gzip.compress(b"wet\nyes\nno\n")
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    run("predict", "s.xmlbif", pipe, "--output", "p.csv")
+    assert Path("p.csv").read_text() == expected
+
+
+def test_memory_does_not_grow_with_the_file(run, monkeypatch):
+    XMLBIFWriter(sprinkler()).write("s.xmlbif")
+    monkeypatch.setattr(rows, "BLOCK_NUMBERS", 8000)
+    monkeypatch.setattr(rows, "MOST_BYTES_IN_MEMORY", 1000)
+
+    def peak_bytes(count):
+        Path("rows.csv").write_text("id,wet\n" + "".join(f"{n},yes\n" for n in range(count)))
+        tracemalloc.start()
+        try:
+            run("predict", "s.xmlbif", "rows.csv", "--keep", "id", "--output", "o.csv")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak_bytes(10)  # This loads the kernels.
+    assert peak_bytes(4000) > peak_bytes(24_000) / 1.5
+    assert pd.read_csv("o.csv")["id"].tolist() == list(range(24_000))

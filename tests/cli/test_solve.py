@@ -1,8 +1,5 @@
-import io
 import json
 import math
-import sys
-import threading
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +7,9 @@ import pytest
 from pgmpy.readwrite import BIFWriter, NETWriter, XDSLWriter, XMLBIFWriter
 
 from pgmgnn import Checkpoint, write_uai
-from pgmgnn.cli.progress import countdown
+from pgmgnn.cli.options import EngineName
 from pgmgnn.engines.engine import Engine
+from pgmgnn.engines.named import ENGINES
 from tests.builders import bundled_path, grid, sprinkler
 from tests.io.formats.samples import XMLBIF
 
@@ -66,7 +64,7 @@ def test_errors_are_on_the_terminal_and_in_json_but_in_a_csv_only_if_asked_for(r
             assert Path("o.csv").read_text().startswith(f"{header}{more}\n")
 
 
-def test_the_time_limit_and_seed_reach_the_engine(run, monkeypatch):
+def test_the_time_limit_seed_and_max_error_reach_the_engine(run, monkeypatch):
     calls, marginals = [], Engine.marginals
 
     def spy(engine, evidence, **options):
@@ -74,25 +72,24 @@ def test_the_time_limit_and_seed_reach_the_engine(run, monkeypatch):
         return marginals(engine, evidence, **options)
 
     monkeypatch.setattr(Engine, "marginals", spy)
-    assert "0.58" in run("solve", "m.uai", "--time-limit", 30, "--seed", 7)
-    assert calls == [{"time_limit": 30, "seed": 7}]
+    assert "0.58" in run("solve", "m.uai", "--time-limit", 30, "--seed", 7, "--max-error", 0.1)
+    assert calls == [{"time_limit": 30, "seed": 7, "max_error": 0.1}]
 
 
-def test_the_time_bar_is_for_a_terminal_only(monkeypatch):
-    class Terminal(io.StringIO):
-        drawn = threading.Event()
+def test_the_engines_options_are_flags(run):
+    assert set(EngineName) == set(ENGINES)
+    assert "The most sweeps over all the factors" in " ".join(run("solve", "--help").split())
+    write_uai(grid(8), "grid.uai")
 
-        def write(self, text):
-            if "of 60 s" in text:
-                self.drawn.set()
-            return super().write(text)
+    def converged(*flags):
+        run("solve", "grid.uai", "--engine", "trw", *flags, "--output", "o.json")
+        return json.loads(Path("o.json").read_text())["converged"]
 
-    monkeypatch.setattr(sys, "stderr", Terminal())
-    with countdown(60):
-        assert not Terminal.drawn.wait(0.3)
-    monkeypatch.setattr(Terminal, "isatty", lambda _: True)
-    with countdown(60):
-        assert Terminal.drawn.wait(30)
+    assert converged("--tolerance", 1e-3)
+    assert not converged("--tolerance", 1e-3, "--max-iterations", 2)
+    refusal = run("solve", "m.uai", "--damping", 0.1, status=1)
+    assert "--damping needs --engine bp or --engine trw" in refusal
+    assert "memory_limit" in run("solve", "m.uai", "--memory-limit", 0, status=1)
 
 
 def test_the_top_states(run):
@@ -180,9 +177,10 @@ def test_a_gzipped_network(run):
         (["m.uai", "--evidence", "m.evid", "--observe", "1=1"], "already observed"),
         (["zero.uai", "--observe", "0=0"], "probability zero"),
         (["m.uai", "--engine", "gnn", "--checkpoint", "m.uai"], "cannot load checkpoint"),
-        (["m.uai", "--checkpoint", "general"], "--checkpoint needs"),
+        (["m.uai", "--engine", "bp", "--checkpoint", "general"], "--checkpoint needs"),
         (["m.uai", "--engine", "mplp"], "use --engine gnn\n"),
         (["m.uai", "--task", "MAP"], "must end in .MAP"),
+        (["m.uai", "--task", "PR", "--max-error", "0.1"], "--max-error needs --task MAR"),
         (["m.uai", "--top", "2"], "--top needs --task MAP"),
         (["m.uai", "--query", "0"], "--query needs --task MMAP"),
         (["m.uai", "--time-limit", "-1"], "number of seconds"),
