@@ -21,7 +21,7 @@ def build_engine(name: str, model: "FactorModel", **options: object) -> "Engine"
         if option not in _options_of(name):
             engines = [f"--engine {other}" for other in _engines() if option in _options_of(other)]
             raise ValueError(f"--{option.replace('_', '-')} needs {' or '.join(engines)}")
-    return _engines()[name](model, **given)  # type: ignore[arg-type]
+    return _engines()[name](model, **given)
 
 
 def with_engine_flags(command: Callable[..., None], is_running: bool) -> Callable[..., None]:
@@ -42,7 +42,7 @@ def with_engine_flags(command: Callable[..., None], is_running: bool) -> Callabl
     return flagged
 
 
-def _engines() -> dict[str, type["Engine"]]:
+def _engines() -> dict[str, Callable[..., "Engine"]]:
     from pgmgnn.engines.named import ENGINES
 
     return ENGINES

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from pgmpy import readwrite
 
+import pgmgnn
 from pgmgnn import Checkpoint, ExactInference, GNNInference, ising_model, read_uai, write_uai
 from pgmgnn.cli import main
 from tests.release.models import STORED, garden
@@ -109,12 +110,25 @@ def test_solve_for_z(run):
     assert answer["log_z"] == pytest.approx(np.log(0.3))
 
 
-@pytest.mark.parametrize("engine", ["auto", "gnn", "vmpnn", "bp", "trw", "mplp", "EXACT"])
-def test_solve_with_each_engine(run, engine):
+@pytest.mark.parametrize(
+    ("engine", "name"),
+    [
+        ("auto", "AutoInference"),
+        ("gnn", "GNNInference"),
+        ("vmpnn", "VMPNNInference"),
+        ("bp", "LoopyBPInference"),
+        ("trw", "TRWInference"),
+        ("mplp", "MPLPInference"),
+        ("EXACT", "ExactInference"),
+    ],
+)
+def test_solve_with_each_engine(run, engine, name):
     run(f"solve wheel.uai --task MAP --engine {engine} --output out.json")
-    answer, best = read_json("out.json"), ExactInference(read_uai("wheel.uai")).mpe()
+    answer = read_json("out.json")
+    model = read_uai("wheel.uai")
+    best = ExactInference(model).mpe()
     assert answer["state"] == {str(variable): state for variable, state in best.items()}
-    assert engine.lower().replace("auto", "exact") in answer["method"]
+    assert answer["method"] == getattr(pgmgnn, name)(model).mpe().method
 
 
 def test_each_command_takes_a_checkpoint(run):
