@@ -11,13 +11,13 @@ def compile_kernels(
         int | None, typer.Option(min=1, help="Processes to use. By default, one for each core.")
     ] = None,
 ) -> None:
-    """Compile the kernels now, so that no query waits for them. For images and clusters."""
+    """Compile any kernel that is not yet cached, so that no query waits for it."""
     import joblib
 
-    from pgmgnn.engines.rehearsal import REHEARSALS
+    from pgmgnn.engines.warmup import JOBS
 
     # joblib takes a worker's growth for a leak, and restarts it. No job is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-    count = min(jobs or joblib.cpu_count(), len(REHEARSALS))
-    joblib.Parallel(count, batch_size=1)(joblib.delayed(rehearse)() for rehearse in REHEARSALS)
+    count = min(jobs or joblib.cpu_count(), len(JOBS))
+    joblib.Parallel(count, batch_size=1)(joblib.delayed(job)() for job in JOBS)
     print("the kernels are compiled")

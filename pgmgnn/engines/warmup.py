@@ -1,0 +1,117 @@
+"""Small jobs that between them run every kernel, and so fill the cache.
+
+`pgmgnn compile` and the wheel's build run them, each in a process of its own. The build has neither
+torch nor pgmpy, so no job may load a network. tests/engines/test_warmup.py fails if the jobs miss a
+kernel, or a type of its arguments that a query uses.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pgmgnn.elimination.ordering import has_dense_minor
+from pgmgnn.engines.engine import Engine
+from pgmgnn.engines.named import MPLP, TRW, Auto, Exact, LoopyBP
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.methods.anytime import MAX_PRODUCT, AnytimeSolver
+from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.sampling_job import SamplingJob
+from pgmgnn.model.arrays import starts
+from pgmgnn.model.structured.distances import Potts
+from pgmgnn.propagation import abreast
+from pgmgnn.propagation.fitting import fitted
+from pgmgnn.runtime.budget import FIXED_WORK
+from pgmgnn.runtime.simd import lane_array
+from pgmgnn.sampling import ensemble
+from pgmgnn.simplify.pruning import prune
+
+_BRIEFLY = {"max_iterations": 2, "tolerance": 0}
+
+
+def grid(side: int, states: int, pairwise: Potts | None = None) -> FactorModel:
+    """A square grid, with random tables unless one is given for all its edges."""
+    random = np.random.default_rng(0)
+    cells = np.arange(side * side).reshape(side, side)
+    across = np.c_[cells[:, :-1].ravel(), cells[:, 1:].ravel()]
+    down = np.c_[cells[:-1].ravel(), cells[1:].ravel()]
+    edges = np.r_[across, down]
+    tables = pairwise or random.normal(0, 2, (len(edges), states, states))
+    return FactorModel.pairwise(random.normal(size=(side * side, states)), edges, tables)
+
+
+def network(size: int) -> FactorModel:
+    """A Bayesian network with a zero. From about 100 nodes on, it is too wide to eliminate."""
+    random = np.random.default_rng(0)
+    scopes = [[*random.choice(at, min(at, 4), replace=False), at] for at in range(size)]
+    tables = [np.log(random.dirichlet([1, 1], [2] * (len(scope) - 1))) for scope in scopes]
+    tables[1][0] = 0, -np.inf
+    return replace(FactorModel.from_factors([2] * size, scopes, tables), child=np.arange(size))
+
+
+def rows(variables: range) -> pd.DataFrame:
+    """Cases of these binary variables, with gaps."""
+    cells = np.random.default_rng(0).choice([0, 1, np.nan], (40, len(variables)))
+    return pd.DataFrame(cells, columns=variables)
+
+
+def eliminate() -> None:
+    for engine in Exact(network(8)), Auto(grid(3, 2)):
+        engine.marginals({7: 0}, time_limit=60)
+        engine.predict(rows(range(4, 8)), show_progress=False)
+        engine.predict_probability(rows(range(4, 8)), show_progress=False)
+        engine.log_likelihood(rows(range(4, 8)), show_progress=False)
+        engine.top_k(2)
+        engine.sample(2, {7: 0})
+    Exact(grid(19, 2)).marginals()
+    has_dense_minor(grid(3, 2).factors, 4, np.zeros(1, bool))
+
+
+def propagate() -> None:
+    for model in grid(3, 2), grid(12, 2), grid(12, 3), grid(20, 64, Potts(1)), network(120):
+        LoopyBP(model, **_BRIEFLY).marginals()
+    LoopyBP(grid(4, 2), **_BRIEFLY).predict_probability(rows(range(6)), show_progress=False)
+    shared = prune(grid(20, 64, Potts(1)).factors).factors
+    BeliefPropagation(2, 0.5, 0).factor_marginals(shared, FIXED_WORK)
+    TRW(network(8), **_BRIEFLY).marginals({7: 0})
+
+
+def sample() -> None:
+    ensemble.warm_up()
+
+
+def survey() -> None:
+    """What the sampler's method does before and after its network weighs the chains."""
+    for model in grid(14, 3), network(120):
+        factors = prune(model.factors).factors
+        job = SamplingJob(factors, with_factors=True)
+        job.run(ensemble.Effort(0.01), FIXED_WORK)
+        fitted(factors, job.reduction.expand(job.findings.bp.beliefs))
+
+
+def search() -> None:
+    MPLP(grid(4, 2), **_BRIEFLY).mpe()
+    without_network = Strategy("search", (AnytimeSolver(lambda: MAX_PRODUCT),))
+    for model in grid(4, 2, Potts(1)), grid(6, 3, Potts(1)), grid(14, 3):
+        Engine(model, without_network).mpe()
+
+
+def steer() -> None:
+    """The runs of max-product that the network for the best state steers, in its float32."""
+    exact = grid(2, 2).factors
+    factors = exact._replace(
+        unary=exact.unary.astype(np.float32), log_table=exact.log_table.astype(np.float32)
+    )
+    slot_start = starts(factors.cardinalities[factors.edge_variable])
+    slot_state = factors.states_of(factors.edge_variable)
+    messages = lane_array(len(slot_state))
+    totals = abreast.sum_rows(messages, slot_state, len(factors.unary))
+    steering = abreast.Steering(totals + 1, totals + 0, totals + 1)
+    abreast.sweep_abreast(factors, slot_start, slot_state, steering, messages, totals)
+    abreast.expected_tables(factors, slot_start, messages)
+    abreast.peaked(factors.state_start, totals)
+
+
+# Each has kernels of its own to compile. Those that build on others come last.
+JOBS = eliminate, sample, propagate, search, steer, survey
