@@ -1,12 +1,14 @@
 """Learned inference for pgmpy.
 
-`__all__`, the command line and the checkpoint format are public. Every submodule is internal.
+The names in `__all__`, the module `pgmgnn.nn`, the command line and the checkpoint format are
+public. Every other submodule is internal.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pgmgnn import nn as nn
     from pgmgnn.engines.results import Assignment, Marginals
     from pgmgnn.errors import (
         AccuracyWarning,
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from pgmgnn.training.dataset import make_dataset
     from pgmgnn.training.fit import fit
     from pgmgnn.training.generators.ising import ising_model
+
+__version__ = "0.1.0"
 
 __all__ = [
     "AccuracyWarning",
@@ -95,6 +99,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return importlib.import_module(f"{__name__}.nn")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)
@@ -102,4 +108,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "nn", "__version__"]

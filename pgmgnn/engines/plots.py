@@ -1,6 +1,8 @@
 """Pictures of results."""
 
+import io
 from collections.abc import Sequence
+from typing import cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -26,7 +28,8 @@ def plot_marginals(
     ax: Axes | None,
 ) -> Axes:
     """A variable's error bar stands at the inner edge of its likeliest state."""
-    start, title = starts(domain.cardinalities), ""
+    start = starts(domain.cardinalities)
+    title = ""
     if positions is None:
         entropy = np.add.reduceat(entr(probabilities), start[:-1])
         positions = np.sort(np.argsort(-entropy, kind="stable")[:_DEFAULT_BARS]).tolist()
@@ -67,9 +70,19 @@ def plot_marginals(
     return ax
 
 
+def picture_bytes(ax: Axes, suffix: str) -> bytes:
+    """Render and close the figure of these axes, as a file with a suffix such as ".png"."""
+    figure = cast(Figure, ax.figure)
+    content = io.BytesIO()
+    figure.savefig(content, format=suffix[1:].lower(), dpi=150)
+    plt.close(figure)
+    return content.getvalue()
+
+
 def plot_comparison(table: pd.DataFrame) -> Figure:
     """Bars of the columns `error` and `seconds`, for each `model` and `engine`."""
-    models, engines = table["model"].unique(), table["engine"].unique()
+    models = table["model"].unique()
+    engines = table["engine"].unique()
     figure = Figure((9, 1.5 + 0.25 * len(table)), layout="constrained")
     axes = figure.subplots(1, 2, sharey=True)
     height = 0.8 / len(engines)

@@ -1,12 +1,14 @@
 """What the queries return."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from pgmgnn.engines.display import Line, as_html, as_text, label, shares
 from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
 from pgmgnn.model.arrays import Floats, starts
 from pgmgnn.model.domain import Domain
@@ -18,7 +20,14 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 # A bound and a score are summed in different orders, so they can differ by this much when equal.
-_ABSOLUTE_ROUNDING, _RELATIVE_ROUNDING = 1e-9, 1e-12
+_ABSOLUTE_ROUNDING = 1e-9
+_RELATIVE_ROUNDING = 1e-12
+
+# How much of a result is shown, as text and in a notebook.
+_TEXT_VARIABLES = 10
+_TEXT_STATES = 4
+_HTML_VARIABLES = 40
+_HTML_STATES = 8
 
 
 class _ByVariable(Mapping[Hashable, Value]):
@@ -37,6 +46,21 @@ class _ByVariable(Mapping[Hashable, Value]):
     def __contains__(self, variable: object) -> bool:
         return variable in self._domain
 
+    def __repr__(self) -> str:
+        return as_text(self._heading(), self._lines(_TEXT_VARIABLES, _TEXT_STATES), len(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(self._heading(), self._lines(_HTML_VARIABLES, _HTML_STATES), len(self))
+
+    @abstractmethod
+    def _heading(self) -> str: ...
+
+    @abstractmethod
+    def _line(self, position: int, most_states: int) -> Line: ...
+
+    def _lines(self, most_variables: int, most_states: int) -> list[Line]:
+        return [self._line(at, most_states) for at in range(min(len(self), most_variables))]
+
     def _position(self, variable: Hashable) -> int:
         try:
             return self._domain.position(variable)
@@ -51,17 +75,32 @@ class _ByVariable(Mapping[Hashable, Value]):
 
 
 class Marginals(_ByVariable[Floats]):
-    """Each variable's distribution, as a vector in the order of its states.
+    """Each variable's posterior distribution, as an engine's `marginals` returns it.
+
+    It is a read-only mapping from every variable, observed ones included, to a NumPy vector in the
+    order of that variable's states. Printing it shows the first variables, with their errors.
 
     Attributes:
-        log_z: the natural log of Z with the evidence applied, or None if the engine has none.
-            For a Bayesian network, that is the log probability of the evidence.
-        error: for each variable, one number: nine times in ten, none of its probabilities is off
-            by more. It is 0 where exact, and the whole is None if the engine has no estimate.
-        log_z_error: the same for log Z.
-        exact: whether the answer is exact.
-        converged: false if an iteration stopped before it settled, or chains did not agree.
-        method: what ran, such as "gnn" or "exact+gnn".
+        log_z (float | None): The natural log of Z, the sum of the model's product over the states
+            that agree with the evidence. For a Bayesian network that is the log probability of the
+            evidence. It is None if the engine has no log Z.
+        log_z_error (float | None): Nine times in ten, log Z is off by no more than this. It is 0
+            for an exact answer, and None if the engine has no estimate.
+        exact (bool): Whether the answer is exact.
+        converged (bool): False if an iteration stopped before it settled, or if the sampler's runs
+            did not agree.
+        method (str): What ran, such as "gnn" or "exact+gnn".
+
+    Examples:
+        >>> from pgmgnn import AutoInference, FactorModel
+        >>> model = FactorModel.pairwise([[0, 1], [0, 0]], [(0, 1)], [[1, 0], [0, 1]])
+        >>> result = AutoInference(model).marginals()
+        >>> result
+        Marginals(2 variables, log_z=2.62652, exact, method='exact')
+          0  0: 0.2689  1: 0.7311
+          1  0: 0.3932  1: 0.6068
+        >>> result[1].round(2)
+        array([0.39, 0.61])
     """
 
     def __init__(self, domain: Domain, estimate: MarginalEstimate) -> None:
@@ -76,14 +115,29 @@ class Marginals(_ByVariable[Floats]):
 
     @cached_property
     def error(self) -> dict[Hashable, float] | None:
+        """A number for each variable: nine times in ten, no probability of it is off by more.
+
+        The numbers are 0 where the answer is exact. The whole is None if the engine has no
+        estimate of its error.
+        """
         return None if self._error is None else dict(zip(self, self._error.tolist(), strict=True))
 
     def __getitem__(self, variable: Hashable) -> Floats:
-        position = self._position(variable)
-        return self._probabilities[self._start[position] : self._start[position + 1]].copy()
+        return self._probabilities_at(self._position(variable)).copy()
 
     def to_frame(self, *, error: bool = False) -> "pd.DataFrame":
-        """One row for each state: `variable`, `state`, `probability`, and if asked for `error`."""
+        """List the probabilities in a DataFrame.
+
+        Args:
+            error: Whether to add the column `error`, with each variable's error.
+
+        Returns:
+            A row for each state of each variable, in the columns `variable`, `state` and
+            `probability`.
+
+        Raises:
+            ValueError: If errors are asked for, and the engine has no estimate of them.
+        """
         import pandas as pd
 
         names = pd.DataFrame(
@@ -97,13 +151,34 @@ class Marginals(_ByVariable[Floats]):
         return frame.assign(error=np.repeat(self._error, self._domain.cardinalities))
 
     def plot(self, variables: Iterable[Hashable] | None = None, ax: "Axes | None" = None) -> "Axes":
-        """A stacked bar per variable: by default all, or in a large model the least certain."""
+        """Draw a stacked bar for each variable. An engine's own `plot` draws the graph as well.
+
+        Args:
+            variables: The variables to draw, up to 200. By default the 40 least certain are drawn.
+            ax: The matplotlib axes to draw in. By default a new figure is made.
+
+        Returns:
+            The axes.
+
+        Raises:
+            TooLargeError: If more than 200 variables are named.
+        """
         from pgmgnn.engines.plots import plot_marginals
 
         positions = None if variables is None else self._domain.positions(variables)
         return plot_marginals(self._domain, self._probabilities, self._error, positions, ax)
 
-    def __repr__(self) -> str:
+    def _probabilities_at(self, position: int) -> Floats:
+        return self._probabilities[self._start[position] : self._start[position + 1]]
+
+    def _line(self, position: int, most_states: int) -> Line:
+        return Line(
+            label(self._domain.variables[position]),
+            shares(self._domain.states(position), self._probabilities_at(position), most_states),
+            0.0 if self._error is None else self._error[position],
+        )
+
+    def _heading(self) -> str:
         if self.exact or self._error is None:
             return self._describe(log_z=self.log_z)
         errors = {"log_z_error": self.log_z_error, "largest_error": self._error.max()}
@@ -112,15 +187,26 @@ class Marginals(_ByVariable[Floats]):
 
 
 class Assignment(_ByVariable[Hashable]):
-    """One state name for each variable: all of them, or those that `marginal_map` was asked for.
+    """A state for each variable, as an engine's `mpe`, `top_k` and `marginal_map` return it.
+
+    It is a read-only mapping from variables to the names of their states. It holds every variable,
+    observed ones included, or only those that `marginal_map` was asked for.
 
     Attributes:
-        log_score: the natural log of the product of the factors, and of any virtual evidence,
-            summed over the variables that it leaves out.
-        upper_bound: a score that no state exceeds, or None if the engine has none.
-        exact: whether the state is known to be a most probable one; in `top_k`, of its rank.
-        converged: false if an iteration stopped before it settled.
-        method: what ran, such as "vmpnn" or "exact+vmpnn".
+        log_score (float): The natural log of the product of the factors and of any virtual
+            evidence, summed over the variables that the assignment leaves out.
+        upper_bound (float | None): A score that no state exceeds, or None if the engine has none.
+        exact (bool): Whether the state is proved to be a most probable one. In `top_k`, it says
+            whether the state's rank is proved.
+        converged (bool): False if an iteration stopped before it settled.
+        method (str): What ran, such as "exact" or "vmpnn".
+
+    Examples:
+        >>> from pgmgnn import ExactInference, FactorModel
+        >>> model = FactorModel.pairwise([[0, 1], [0, 0]], [(0, 1)], [[1, 0], [0, 1]])
+        >>> best = ExactInference(model).mpe()
+        >>> dict(best), best.log_score, best.exact
+        ({0: 1, 1: 1}, 2.0, True)
     """
 
     def __init__(self, domain: Domain, estimate: ModeEstimate, log_score: float) -> None:
@@ -136,10 +222,26 @@ class Assignment(_ByVariable[Hashable]):
         self._values = estimate.values
 
     def __getitem__(self, variable: Hashable) -> Hashable:
-        position = self._position(variable)
+        return self._state_at(self._position(variable))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """List the states in a DataFrame.
+
+        Returns:
+            A row for each variable, in the columns `variable` and `state`.
+        """
+        import pandas as pd
+
+        pairs = [(name, self._state_at(at)) for at, name in enumerate(self)]
+        return pd.DataFrame(pairs, columns=["variable", "state"], dtype=object)
+
+    def _state_at(self, position: int) -> Hashable:
         return self._domain.states(position)[self._values[position]]
 
-    def __repr__(self) -> str:
+    def _line(self, position: int, most_states: int) -> Line:
+        return Line(label(self._domain.variables[position]), label(self._state_at(position)))
+
+    def _heading(self) -> str:
         return self._describe(log_score=self.log_score, upper_bound=self.upper_bound)
 
 

@@ -2,8 +2,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from pgmgnn import Assignment, ExactInference, GNNInference
-from pgmgnn.methods.method import ModeEstimate
+from pgmgnn import Assignment, ExactInference, GNNInference, Marginals
+from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
+from pgmgnn.model.domain import Domain
 from tests.builders import factor, grid, markov, sprinkler
 
 
@@ -14,13 +15,62 @@ def test_marginals_as_a_mapping_and_a_frame():
     with pytest.raises(KeyError, match="did you mean 'rain'"):
         result["Rain"]
     assert result.to_frame().iloc[3].tolist() == ["wet", "yes", 1.0]
-    assert repr(result) == "Marginals(3 variables, log_z=-0.948298, exact, method='exact')"
+    assert repr(result).splitlines() == [
+        "Marginals(3 variables, log_z=-0.948298, exact, method='exact')",
+        "  rain       no: 0.5576  yes: 0.4424",
+        "  wet        no: 0       yes: 1",
+        "  sprinkler  no: 0.2891  yes: 0.7109",
+    ]
 
 
 def test_an_assignment_equals_a_dict():
     state = ExactInference(sprinkler()).mpe({"wet": "yes"})
     assert state == {"rain": "no", "sprinkler": "yes", "wet": "yes"}
     assert state.upper_bound == pytest.approx(state.log_score)
+    assert repr(state).splitlines()[1:] == [
+        "  rain       no",
+        "  wet        yes",
+        "  sprinkler  yes",
+    ]
+
+
+def test_an_assignment_as_a_frame_keeps_its_names():
+    names = {("a", 1): [(0, 0), (0, 1)], 2: [True, False], "c": [1.5, 7]}
+    model = markov(*(factor([name], [1, 3], {name: own}) for name, own in names.items()))
+    frame = ExactInference(model).mpe().to_frame()
+    assert list(frame) == ["variable", "state"]
+    assert repr(frame.to_numpy().tolist()) == "[[('a', 1), (0, 1)], [2, False], ['c', 7]]"
+
+
+def test_a_large_result_shows_its_first_values_and_errors_without_listing_the_rest():
+    size = 1_000_000
+    domain = Domain(np.full(size, 2))
+    estimate = MarginalEstimate(np.tile([1e-7, 1 - 1e-7], size), error=np.full(2 * size, 0.02))
+    marginals = Marginals(domain, estimate)
+    assert repr(marginals).splitlines()[1] == "  0  0: 1e-07  1: 1.0000  +- 0.02"
+    assert "&plusmn; 0.02" in marginals._repr_html_()
+    for result in marginals, Assignment(domain, ModeEstimate(np.zeros(size, int)), 0.0):
+        assert repr(result).endswith("... and 999,990 more")
+        assert result._repr_html_().count("<tr>") == 40
+    assert "error" not in vars(marginals)  # which is a dict of a million
+
+
+def test_many_states_show_the_likeliest_and_the_sum_of_the_rest():
+    probabilities = np.full(1000, 0.1 / 997)
+    probabilities[[5, 700, 999]] = 0.2, 0.4, 0.3
+    result = Marginals(Domain(np.array([1000])), MarginalEstimate(probabilities))
+    assert repr(result).endswith("5: 0.2000  700: 0.4000  999: 0.3000  (997 others): 0.1000")
+
+
+@pytest.mark.parametrize("question", ["marginals", "mpe"])
+def test_names_stay_text(question):
+    names = {"<script>a</script>": ["<b>&amp;", "\x1b[2J\n"]}
+    result = getattr(ExactInference(markov(factor(names, [3, 1], names))), question)()
+    page = result._repr_html_()
+    assert "&lt;script&gt;a&lt;/script&gt;" in page
+    assert "&lt;b&gt;&amp;amp;" in page
+    assert "\x1b" not in repr(result)
+    assert len(repr(result).splitlines()) == 2
 
 
 def test_only_a_reduced_model_claims_to_be_exact():
