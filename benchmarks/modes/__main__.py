@@ -9,7 +9,7 @@ each, can run at the same time. The other parts need two quiet cores.
 import argparse
 from pathlib import Path
 
-from benchmarks.modes import measures, tables
+from benchmarks.modes import measures, tables, tuned
 from benchmarks.reproduction import Workspace
 
 
@@ -25,6 +25,8 @@ def main() -> None:
     parts = {
         "toulbar2": (measures.toulbar2, paths, options.peers),
         "fit": (measures.fitted,),
+        "families": (tuned.on_families,),
+        "diagnoses": (tuned.on_diagnoses,),
         "fixed": (measures.on_files, paths, measures.FIXED),
         "timed": (measures.on_files, paths, measures.TIMED),
         "left-out": (measures.on_left_out,),

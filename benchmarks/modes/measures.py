@@ -59,7 +59,7 @@ FIXED: Methods = {
     "`VMPNNInference`, no limit": (pgmgnn.VMPNNInference, {}),
     "network, unpolished": (pgmgnn.VMPNNInference, _ALONE),
     "untrained network, unpolished": (_untrained, _ALONE),
-    "max-product, unpolished": (partial(pgmgnn.LoopyBPInference, max_iterations=200), _ALONE),
+    "max-product, unpolished": (pgmgnn.LoopyBPInference, _ALONE),
 }
 
 
@@ -70,7 +70,7 @@ def uai_paths(folder: Path) -> list[Path]:
 
 def on_files(paths: list[Path], chosen: Methods) -> list[Row]:
     _warm_up()
-    return [row for path in paths for row in _rows(path.stem, *_read(path), chosen)]
+    return [row for path in paths for row in measure(path.stem, *_read(path), chosen)]
 
 
 def on_left_out() -> list[Row]:
@@ -80,7 +80,7 @@ def on_left_out() -> list[Row]:
         row | {"family": family}
         for family, draw in LARGE.items()
         for index in range(_PER_FAMILY)
-        for row in _rows(f"{family} {index}", draw(random), {}, _ON_AND_OFF)
+        for row in measure(f"{family} {index}", draw(random), {}, _ON_AND_OFF)
     ]
 
 
@@ -115,7 +115,7 @@ def fitted() -> list[Row]:
         "`general-map`": (pgmgnn.VMPNNInference, _ALONE),
         "tuned": (partial(pgmgnn.VMPNNInference, checkpoint=tuned), _ALONE),
     }
-    return [row for index in range(50) for row in _rows(str(index), triangular(test), {}, chosen)]
+    return [row for index in range(50) for row in measure(str(index), triangular(test), {}, chosen)]
 
 
 def on_grids(python: str, folder: Path) -> list[Row]:
@@ -150,12 +150,13 @@ def on_grids(python: str, folder: Path) -> list[Row]:
         chosen: Methods = {
             f"`AutoInference`, time_limit={limit}": (pgmgnn.AutoInference, {"time_limit": limit})
         }
-        runs = [row for _ in range(5) for row in _rows(name, model, {}, chosen)]
+        runs = [row for _ in range(5) for row in measure(name, model, {}, chosen)]
         rows.append(sorted(runs, key=lambda row: row["seconds"])[2])
     return rows
 
 
-def _rows(name: str, model: Any, evidence: Any, chosen: Methods) -> Iterator[Row]:
+def measure(name: str, model: Any, evidence: Any, chosen: Methods) -> Iterator[Row]:
+    """Run each method on one model."""
     for method, (build, options) in chosen.items():
         inference, began = build(model), time.perf_counter()
         try:
@@ -171,7 +172,7 @@ def _warm_up() -> None:
     """Loading is not timed."""
     for structure, size in ("complete", 40), ("cycle", 4), ("grid", 16):
         model = pgmgnn.ising_model(structure, size, seed=0)
-        list(_rows("", model, {}, FIXED | {"": (pgmgnn.AutoInference, {"time_limit": 0.5})}))
+        list(measure("", model, {}, FIXED | {"": (pgmgnn.AutoInference, {"time_limit": 0.5})}))
 
 
 def _read(path: Path) -> tuple[pgmgnn.FactorModel, dict]:

@@ -31,6 +31,8 @@ def sections(found: dict[str, list[Row]], scores_file: Path) -> dict[str, str]:
         f"Unpolished and worse than max-product: {(shortfall > _TIE).sum()}.",
         "The network on and off": _contests(groups | dict(list(left_out.groupby("family")))),
         "After `fit`": _tuning(_by_model(pd.DataFrame(found["fit"]))),
+        "`VMPNN`, fitted": fitted_gaps(found["families"]),
+        "Generated diagnoses": against_max_product(found["diagnoses"]),
         "Large grids": pd.DataFrame(found["grids"]).drop(columns="values").to_string(),
     }
 
@@ -75,3 +77,21 @@ def _tuning(scores: pd.DataFrame) -> str:
         for method in scores.columns.drop("exact")
     ]
     return markdown_table(["unpolished", "mean gap", f"optimal, of {len(scores)}"], lines)
+
+
+def fitted_gaps(found: list[Row]) -> str:
+    """Tabulate each method's mean gap to the best score, and its median time."""
+    lines = []
+    for family, rows in pd.DataFrame(found).groupby("family", sort=False):
+        scores = _by_model(rows)
+        gaps = scores.drop(columns="exact").rsub(scores.exact, axis=0).mean()
+        times = 1000 * _by_model(rows, "seconds").median()
+        cells = [f"{gap:.2f} in {times[method]:.0f} ms" for method, gap in gaps.items()]
+        lines.append([family, *cells, f"{rows.fit_seconds.iloc[0]:.0f}"])
+    return markdown_table(["family", *gaps.index, "fit, s"], lines)
+
+
+def against_max_product(found: list[Row]) -> str:
+    scores = _by_model(pd.DataFrame(found))
+    lead = scores["network"] - scores["max-product"]
+    return f"Of {len(lead)}: ahead on {(lead > _TIE).sum()}, behind on {(lead < -_TIE).sum()}."

@@ -13,7 +13,7 @@ import numpy as np
 from pgmgnn.elimination.reduction import Reduction, is_reducible
 from pgmgnn.errors import TooLargeError
 from pgmgnn.methods.bp import BeliefPropagation
-from pgmgnn.methods.method import Ability, Method, ModeEstimate
+from pgmgnn.methods.method import Ability, Method, ModeEstimate, ProposingSolver, SearchingSolver
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -49,25 +49,15 @@ class ModeMethod(Protocol):
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate: ...
 
 
-class _Searching(Protocol):
-    def search(self, factors: Factors, budget: Budget) -> ModeEstimate: ...
-
-
-class _Proposing(Protocol):
-    def propose(
-        self, factors: Factors, random: np.random.Generator, budget: Budget
-    ) -> list[Ints]: ...
-
-
 def searched(method: ModeMethod, factors: Factors, budget: Budget) -> ModeEstimate:
     """Return the result of the method's own search if it has one, or else its state, polished."""
-    if hasattr(method, "search"):
-        return cast(_Searching, method).search(factors, budget)
+    if Ability.SEARCH in method.abilities:
+        return cast(SearchingSolver, method).search(factors, budget)
     estimate = method.mode(factors, budget)
     if estimate.exact:
         return estimate
     values = polish(factors, estimate.values, budget)
-    name = f"{estimate.method or getattr(method, 'name', '')}+search"
+    name = f"{estimate.method or method.name}+search"
     if estimate.upper_bound is None:
         return replace(estimate, values=values, method=name)
     return replace(
@@ -207,7 +197,7 @@ class _Proposer:
         network = self.network()
         if Ability.PROPOSALS in network.abilities:
             with suppress(TooLargeError):
-                proposing = cast(_Proposing, network)
+                proposing = cast(ProposingSolver, network)
                 search.take_in(proposing.propose(search.factors, search.random, budget))
                 self.name = network.name
         elif self.name is None:
