@@ -103,9 +103,9 @@ def _avoiding(
             values = model.expand_values(np.zeros(0, np.int64))
             return ModeEstimate(values, left.constant, exact=True, method="exact")
         random = np.random.default_rng(budget.seed)
-        values = possible_state(left, random, budget.share(_AVOIDING_SHARE))
-        if values is not None:
-            estimate = ModeEstimate(values, method="search")
+        possible = possible_state(left, random, budget.share(_AVOIDING_SHARE))
+        if possible is not None:
+            estimate = ModeEstimate(possible, method="search")
             # With little time left, `solve` may not find a possible state again.
             with suppress(RuntimeError):
                 estimate = solve(left, budget)

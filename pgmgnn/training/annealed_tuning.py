@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from pgmgnn.io.pyg.factor_graph import FactorData
+from pgmgnn.model.factors import Factors
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.networks.vmpnn.inputs import AnnealingInput, annealing_input
+from pgmgnn.networks.vmpnn.inputs import annealing_input
 from pgmgnn.networks.vmpnn.runs import Runs
 from pgmgnn.runtime.segments import segment_mean
 from pgmgnn.runtime.simd import LANES
@@ -18,9 +19,20 @@ from pgmgnn.training.pieces import Piece
 from pgmgnn.training.recipes.vmpnn import EPSILON
 from pgmgnn.training.tuning import Tuning
 
-BATCH_SIZE, LEARNING_RATE = 2, 3e-3
+BATCH_SIZE = 2
+LEARNING_RATE = 3e-3
 _LEAST_SPREAD = 0.02
 _LEAST_ENERGY = 0.02  # for each variable; added, so that a model with none to lose stays tame
+
+
+class AnnealingGraph(FactorData):
+    """An `AnnealingInput` as a graph that PyG can batch."""
+
+    features: Tensor
+
+
+def annealing_graph(factors: Factors) -> AnnealingGraph:
+    return AnnealingGraph(num_nodes=factors.num_variables, **annealing_input(factors)._asdict())
 
 
 def annealed_objective(
@@ -41,7 +53,7 @@ def annealed_objective(
         chosen = np.random.default_rng([seed, step]).integers(len(training), size=BATCH_SIZE)
         return collate([training[index] for index in chosen])
 
-    def loss(batch: AnnealingInput, step: int) -> Tensor:
+    def loss(batch: AnnealingGraph, step: int) -> Tensor:
         # Under torchrun the processes share a step, but not a batch.
         random = np.random.default_rng([seed, step, len(batch.log_table)])
         runs = network(batch, jitter := network.jitter(random), random)
@@ -61,7 +73,7 @@ def annealed_objective(
     return Objective(drawn_batch, loss, log_energy)
 
 
-def _summed_energies(network: AnnealedMaxProduct, batch: AnnealingInput) -> tuple[float, float]:
+def _summed_energies(network: AnnealedMaxProduct, batch: AnnealingGraph) -> tuple[float, float]:
     """U summed over the models: of the network's beliefs, and of plain max-product's."""
     plain = Runs(batch, np.random.default_rng(0))
     plain.max_product(network.rounds * network.sweeps)
@@ -70,14 +82,14 @@ def _summed_energies(network: AnnealedMaxProduct, batch: AnnealingInput) -> tupl
     return own, of_plain
 
 
-def _energies(network: AnnealedMaxProduct, batch: AnnealingInput) -> Tensor:
+def _energies(network: AnnealedMaxProduct, batch: AnnealingGraph) -> Tensor:
     """Of the best quarter of each model's runs."""
     random = np.random.default_rng(0)
     energies = _per_model(batch, network(batch, network.jitter(random), random).energies())
     return energies.sort(dim=1).values[:, : LANES // 4]
 
 
-def _entropy(batch: AnnealingInput, runs: Runs, phi: Tensor) -> Tensor:
+def _entropy(batch: AnnealingGraph, runs: Runs, phi: Tensor) -> Tensor:
     """The beliefs are a product, so the paper's H is a weighted sum of the variables' entropies.
 
     The weights are positive, so H is concave. They average 1, or Phi would shrink them to nothing.
@@ -87,7 +99,7 @@ def _entropy(batch: AnnealingInput, runs: Runs, phi: Tensor) -> Tensor:
     return _per_model(batch, weights * entropies) / _per_model(batch, weights)
 
 
-def _per_model(batch: AnnealingInput, of_variables: Tensor | np.ndarray) -> Tensor:
+def _per_model(batch: AnnealingGraph, of_variables: Tensor | np.ndarray) -> Tensor:
     values = torch.as_tensor(of_variables, device=batch.batch.device)
     return segment_mean(values, batch.batch, batch.num_graphs)
 
@@ -96,14 +108,14 @@ def _log(energies: Tensor) -> Tensor:
     return (energies + _LEAST_ENERGY).log()
 
 
-def _example(piece: Piece) -> AnnealingInput:
-    return annealing_input(piece.factors)
+def _example(piece: Piece) -> AnnealingGraph:
+    return annealing_graph(piece.factors)
 
 
 TUNING = Tuning(
     "map",
     "energy",
-    AnnealingInput,
+    AnnealingGraph,
     _example,
     annealed_objective,
     _summed_energies,

@@ -1,10 +1,11 @@
 """What the architecture `annealed-map` reads."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pgmgnn.io.pyg.factor_graph import FactorData
 from pgmgnn.model.arrays import Floats, owners
 from pgmgnn.model.factors import Factors
 
@@ -14,10 +15,24 @@ _FAINTEST = 1e-3
 _STEEPEST = 1e6  # more would overflow single precision
 
 
-class AnnealingInput(FactorData):
-    """It has `FactorData`'s variables, factors, edges and slots, and every entry, with no zeros."""
+class AnnealingInput(NamedTuple):
+    """A model with a penalty for each zero. Its names are those of PyG's `FactorData`.
+
+    It is no PyG graph itself, since a query should not wait seconds for PyG to be imported.
+    """
 
     features: Tensor  # (variables, STATIC_FEATURES)
+    cardinality: Tensor  # (variables,)
+    arity: Tensor  # (factors,)
+    unary: Tensor  # (states,)
+    log_table: Tensor  # (entries,)
+    state_variable: Tensor
+    edge_variable: Tensor
+    edge_factor: Tensor
+    slot_state: Tensor
+
+    def to(self, device: torch.device) -> "AnnealingInput":
+        return AnnealingInput(*(tensor.to(device) for tensor in self))
 
 
 def magnitude(values: np.ndarray) -> np.ndarray:
@@ -36,8 +51,9 @@ def typical_scale(factors: Factors) -> float:
 def annealing_input(factors: Factors) -> AnnealingInput:
     """Each table and unary peaks at 0, so that minus a state's score is its energy."""
     factors = factors.scaled(typical_scale(factors))
-    has_zero, spreads = factors.has_zero(), factors.spreads().clip(max=_STEEPEST)
-    state_variable, edge_factor = owners(factors.state_start), owners(factors.edge_start)
+    spreads = factors.spreads().clip(max=_STEEPEST)
+    state_variable = owners(factors.state_start)
+    edge_factor = owners(factors.edge_start)
     penalty = 2 * max(spreads.max(), 2 * _TYPICAL_SPREAD)
     table = factors.log_table - factors.table_maxima()[factors.entry_factors()]
     peaks = np.maximum.reduceat(factors.unary, factors.state_start[:-1])
@@ -53,7 +69,7 @@ def annealing_input(factors: Factors) -> AnnealingInput:
         magnitude(spreads[factors.num_factors :]),
         magnitude(mean_of(spreads)),
         mean_of(np.log2(factors.arities) - 1),
-        mean_of(has_zero),
+        mean_of(factors.has_zero()),
     ]
     arrays = {
         "features": np.stack(features, axis=1).astype(np.float32),
@@ -66,7 +82,4 @@ def annealing_input(factors: Factors) -> AnnealingInput:
         "edge_factor": edge_factor,
         "slot_state": factors.slot_states(),
     }
-    return AnnealingInput(
-        num_nodes=factors.num_variables,
-        **{key: torch.from_numpy(array) for key, array in arrays.items()},
-    )
+    return AnnealingInput(**{key: torch.from_numpy(array) for key, array in arrays.items()})

@@ -26,7 +26,8 @@ from pgmgnn.propagation.abreast import (
 from pgmgnn.runtime.simd import LANES
 from pgmgnn.runtime.threads import stop_if_cancelled
 
-FEATURES, CONTROLS = 9, 7
+FEATURES = 9
+CONTROLS = 7
 _LOWEST_LOG = -20.0  # keeps products of beliefs clear of subnormal numbers, which are slow
 _LARGEST_BIAS = 1e12
 _FIRST_NOISE = 0.5  # in the messages, so that runs set out for different basins
@@ -37,12 +38,15 @@ class Runs:
 
     def __init__(self, graph: AnnealingInput, random: np.random.Generator) -> None:
         def array(key: str) -> np.ndarray:
-            return graph[key].cpu().numpy()
+            return getattr(graph, key).cpu().numpy()
 
         self.random = random
-        self.state_variable, self.slot_state = array("state_variable"), array("slot_state")
-        cardinalities, edge_variable = array("cardinality"), array("edge_variable")
-        edge_start, sizes = starts(array("arity")), cardinalities[edge_variable]
+        self.state_variable = array("state_variable")
+        self.slot_state = array("slot_state")
+        cardinalities = array("cardinality")
+        edge_variable = array("edge_variable")
+        edge_start = starts(array("arity"))
+        sizes = cardinalities[edge_variable]
         entry_start = starts(np.multiply.reduceat(sizes, edge_start[:-1]))
         structure = edge_start, edge_variable, entry_start
         self.factors = Factors(
@@ -100,7 +104,8 @@ class Runs:
     def _observe(self, logits: Rows, sharpness: Rows) -> None:
         """No feature depends on the order of a variable's states."""
         state_start = self.factors.state_start
-        old_evidence, old_beliefs = self.evidence, self.beliefs
+        old_evidence = self.evidence
+        old_beliefs = self.beliefs
         self.logits, logit_margins = peaked(state_start, logits)
         weights = np.exp(np.maximum(sharpness * self.logits, _LOWEST_LOG))
         self.beliefs = weights / self._sum(weights).take(self.state_variable, axis=0)

@@ -12,9 +12,14 @@ from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.checkpoint import Checkpoint
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.networks.vmpnn.inputs import AnnealingInput, annealing_input
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.training.annealed_tuning import BATCH_SIZE, LEARNING_RATE, annealed_objective
+from pgmgnn.training.annealed_tuning import (
+    BATCH_SIZE,
+    LEARNING_RATE,
+    AnnealingGraph,
+    annealed_objective,
+    annealing_graph,
+)
 from pgmgnn.training.examples import TRAINING, VALIDATION
 from pgmgnn.training.generators.families import FAMILIES
 from pgmgnn.training.generators.optimisation import OPTIMISATION
@@ -50,7 +55,7 @@ def train_general_map(run: Run) -> Checkpoint:
     return to_checkpoint(network, recipe, run.seed)
 
 
-def generate(run: Run, stream: int, per_family: int) -> list[AnnealingInput]:
+def generate(run: Run, stream: int, per_family: int) -> list[AnnealingGraph]:
     random = np.random.default_rng([run.seed, stream])
     return [
         _example(_GENERATORS[family], random)
@@ -59,9 +64,9 @@ def generate(run: Run, stream: int, per_family: int) -> list[AnnealingInput]:
     ]
 
 
-def _example(draw: Callable[..., FactorModel], random: np.random.Generator) -> AnnealingInput:
+def _example(draw: Callable[..., FactorModel], random: np.random.Generator) -> AnnealingGraph:
     while True:
         with suppress(ImpossibleEvidenceError):
             core = reduce(prune(draw(random).factors).factors, maximise=True).core
             if 0 < core.num_entries <= _MAX_ENTRIES:
-                return annealing_input(core)
+                return annealing_graph(core)
