@@ -2,7 +2,8 @@
 
 from pgmgnn.engines.plotting import PlotCalls
 from pgmgnn.engines.predictions import FrameCalls
+from pgmgnn.engines.streams import StreamCalls
 
 
-class Engine(PlotCalls, FrameCalls):
+class Engine(StreamCalls, PlotCalls, FrameCalls):
     """A model and a strategy. Each group of calls has a file of its own."""

@@ -14,11 +14,16 @@ from pgmgnn.elimination.ordering import has_dense_minor
 from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.named import MPLP, TRW, Auto, Exact, LoopyBP
 from pgmgnn.execution.strategy import Strategy
+from pgmgnn.filtering.particles import ParticleFilter
+from pgmgnn.filtering.steps import Steps
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.anytime import MAX_PRODUCT, AnytimeSolver
 from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.methods.sampling_job import SamplingJob
 from pgmgnn.model.arrays import starts
+from pgmgnn.model.dynamic import Template
+from pgmgnn.model.rows import GAP
 from pgmgnn.model.structured.distances import Potts
 from pgmgnn.propagation import abreast
 from pgmgnn.propagation.fitting import fitted
@@ -113,5 +118,14 @@ def steer() -> None:
     abreast.peaked(factors.state_start, totals)
 
 
+def follow() -> None:
+    """A step of the particle filter, on one chain."""
+    tables = [np.log([0.5, 0.5]), np.log(np.full((2, 2), 0.5))]
+    two_slices = FactorModel.from_factors([2, 2], [[0], [1, 0]], tables)
+    steps = Steps(Template(["x"], two_slices))
+    strategy = Strategy("exact", (ExactSolver(),))
+    ParticleFilter.drawn_from(steps, steps.first, strategy, seed=0).step(np.array([GAP]))
+
+
 # Each has kernels of its own to compile. Those that build on others come last.
-JOBS = eliminate, sample, propagate, search, steer, survey
+JOBS = eliminate, sample, propagate, search, steer, survey, follow

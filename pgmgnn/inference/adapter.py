@@ -107,7 +107,9 @@ class Adapter(Engine, Inference):
     def _joint(
         self, given: Given, positions: Ints, budget: Budget, max_error: float | None
     ) -> DiscreteFactor:
-        estimate = joint_of(given.prior, given.row, positions, self._strategy, budget, max_error)
+        estimate = self._filtered_joint(given, positions, budget) or joint_of(
+            given.prior, given.row, positions, self._strategy, budget, max_error
+        )
         error = 0.0 if estimate.error is None else estimate.error.max()
         report(self._strategy, estimate.converged, error, max_error)
         return to_factor(self._domain, positions.tolist(), estimate.probabilities)

@@ -33,9 +33,16 @@ from pgmgnn.model.values import reals
 
 StateNames = dict[Hashable, tuple[Hashable, ...]]
 
+_NO_TABLES = (
+    "the model is a graph with no tables; add its CPDs or factors, or learn them with "
+    "learn_parameters(model, frame)"
+)
+
 
 def from_pgmpy(model: Any) -> Model:
     factors, declared = _factors_and_variables(model)
+    if declared and not factors:
+        raise InvalidModelError(_NO_TABLES)
     states = _state_names(factors)
     for variable in declared:
         if variable not in states:
@@ -47,7 +54,7 @@ def from_pgmpy(model: Any) -> Model:
     domain = Domain(np.array([len(own) for own in names]), variables, names)
 
     scopes = [[domain.position(variable) for variable in factor.variables] for factor in factors]
-    tables = [_log_table(factor, states) for factor in factors]
+    tables: list[Table] = [_log(_aligned_values(factor, states)) for factor in factors]
     if not isinstance(model, DiscreteBayesianNetwork):
         return build(domain, scopes, tables)
     for at, cpd in enumerate(factors):
@@ -61,40 +68,48 @@ def from_pgmpy(model: Any) -> Model:
 
 
 def template_of(network: DynamicBayesianNetwork) -> Template:
-    """A node with no parent in the slice before needs a CPD in only one of the two slices."""
+    """Read a dynamic network. A node with no parent in the slice before needs only one CPD."""
     names = list(dict.fromkeys(node[0] for node in network.nodes))
-    cpds = {tuple(cpd.variable): cpd for cpd in network.cpds}
-    two_slices = DiscreteBayesianNetwork()
-    two_slices.add_nodes_from((name, time) for time in (0, 1) for name in names)
-    nx.DiGraph.add_edges_from(two_slices, [(tuple(a), tuple(b)) for a, b in network.edges])
-    for name, time in list(two_slices.nodes):
-        cpd, shift = cpds.get((name, time)), 0
-        if cpd is None and all(parent[1] == 1 for parent in two_slices.pred[name, 1]):
-            cpd, shift = cpds.get((name, 1 - time)), 2 * time - 1
-        if cpd is None:
-            raise InvalidModelError(f"variable {(name, time)!r} has no CPD")
-        two_slices.cpds.append(_moved(cpd, shift))
-    if len(cpds) < len(network.cpds):
-        raise InvalidModelError("the dynamic network has two CPDs for one node")
-    # A CPD whose states are named is enough for both slices, and must be matched in both.
-    states = _state_names(
-        [*two_slices.cpds, *(_moved(cpd, shift) for cpd in two_slices.cpds for shift in (-1, 1))]
-    )
-    for name in names:
-        states[name, 1] = states[name, 0]
     if not names:
         raise InvalidModelError("the model has no variables")
-    variables = list(two_slices.nodes)
-    domain = Domain(
-        np.array([len(states[one]) for one in variables]),
-        variables,
-        [states[one] for one in variables],
-    )
+    if not network.cpds:
+        raise InvalidModelError(_NO_TABLES)
+    cpds = {tuple(cpd.variable): cpd for cpd in network.cpds}
+    if len(cpds) < len(network.cpds):
+        raise InvalidModelError("the dynamic network has two CPDs for one node")
+
+    variables = [(name, time) for time in (0, 1) for name in names]
+    two_slices = DiscreteBayesianNetwork()
+    two_slices.add_nodes_from(variables)
+    nx.DiGraph.add_edges_from(two_slices, [(tuple(a), tuple(b)) for a, b in network.edges])
+    sources = []
+    for name, time in variables:
+        source = name, time
+        if source not in cpds and all(parent[1] == 1 for parent in two_slices.pred[name, 1]):
+            source = name, 1 - time
+        if source not in cpds:
+            raise InvalidModelError(f"variable {(name, time)!r} has no CPD")
+        sources.append(source)
+        two_slices.cpds.append(_moved(cpds[source], time - source[1]))
     _check_cpds(two_slices)
+
+    # A CPD whose states are named is enough for both slices, and must be matched in both.
+    moved = [_moved(cpd, shift) for shift in (0, -1, 1) for cpd in two_slices.cpds]
+    states = _state_names(moved)
+    for name in names:
+        states[name, 1] = states[name, 0]
+    own_states = [states[variable] for variable in variables]
+    domain = Domain(np.array([len(own) for own in own_states]), variables, own_states)
+
+    # One object for a CPD that serves both slices makes them share its table. Each distribution
+    # is scaled to sum to 1, since its rounding would otherwise add up over the steps.
+    tables = {}
+    for source, cpd in zip(sources, two_slices.cpds, strict=True):
+        values = _aligned_values(cpd, states)
+        tables[source] = _log(values / values.sum(axis=0))
     scopes = [[domain.position(variable) for variable in cpd.variables] for cpd in two_slices.cpds]
-    return Template(
-        names, build(domain, scopes, [_log_table(cpd, states) for cpd in two_slices.cpds])
-    )
+    in_order = [tables[source] for source in sources]
+    return Template(names, build(domain, scopes, in_order, np.arange(len(variables))))
 
 
 def _moved(cpd: TabularCPD, shift: int) -> TabularCPD:
@@ -106,9 +121,10 @@ def _moved(cpd: TabularCPD, shift: int) -> TabularCPD:
     return moved
 
 
-def _log_table(factor: DiscreteFactor, states: StateNames) -> Table:
+def _log(values: Floats) -> Floats:
+    """`build` refuses the NaN that a negative value gives, and names its factor."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log(_aligned_values(factor, states))
+        return np.log(values)
 
 
 def _noisy_or(cpd: DiscreteFactor, states: StateNames) -> NoisyMax | None:

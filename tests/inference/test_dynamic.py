@@ -73,7 +73,7 @@ def test_filtering_smoothing_prediction_and_the_best_path(engine, states, steps)
     path = inference.map_query(evidence=evidence)
     unrolled = FactorModel.from_pgmpy(network, steps=steps)
     assert unrolled.log_score(path | evidence) == pytest.approx(scores.max())
-    assert len(unrolled.factors.log_table) == states * (1 + states + 6)
+    assert len(unrolled.factors.log_table) == states * (1 + states + 3)
 
 
 def test_it_agrees_with_pgmpy():

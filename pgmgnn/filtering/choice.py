@@ -1,0 +1,53 @@
+"""Which filter an engine follows a network with."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from pgmgnn.errors import TooLargeError
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.filtering.dense import DenseFilter, DenseLayout
+from pgmgnn.filtering.messages import EliminationFilter, FactoredFilter
+from pgmgnn.filtering.particles import ParticleFilter
+from pgmgnn.filtering.steps import Filter, Steps
+from pgmgnn.methods.method import Ability, MarginalEstimate
+from pgmgnn.model.arrays import Ints
+from pgmgnn.model.dynamic import Template
+from pgmgnn.model.factors import Factors
+
+# Numbers. Up to this size, a step of the dense form is faster than a call to the executor.
+_MOST_DENSE = 2**16
+# Work for each step, about half a second. A stream that needs more turns to particles.
+_MOST_WORK = 2**25
+_BYTES_PER_NUMBER = 64
+
+
+def first_filter(template: Template, strategy: Strategy, seed: int) -> Filter:
+    """The filter before any step. It is exact for as long as the engine's limits allow."""
+    solver = strategy.shortcut
+    most_numbers = solver.memory_limit / _BYTES_PER_NUMBER
+    if DenseLayout.size_of(template) <= min(_MOST_DENSE, solver.work_limit, most_numbers):
+        return DenseFilter.of(template)
+    # With no fallback, steps may cost more, unless they would only lead up to a refusal.
+    interface_states = math.prod(template.domain.cardinalities[template.interface].tolist())
+    if solver.has_fallback or interface_states > most_numbers:
+        solver = replace(solver, work_limit=min(solver.work_limit, _MOST_WORK))
+    steps = Steps(template)
+    return EliminationFilter(steps, solver, partial(_approximate_step, steps, strategy, seed))
+
+
+def _approximate_step(
+    steps: Steps, strategy: Strategy, seed: int, belief: Factors | None, findings: Ints
+) -> tuple[Filter, MarginalEstimate]:
+    if all(Ability.EXACT in method.abilities for method in strategy.methods):
+        raise TooLargeError(
+            f"{steps.interface.sum()} variables link each step of this network to the next, and "
+            "their exact belief does not fit; use AutoInference, which states its error"
+        ) from None
+    if not strategy.can(Ability.DRAWS):
+        return FactoredFilter(steps, strategy, belief).step(findings)
+    if belief is not None:
+        return ParticleFilter.drawn_from(steps, belief, strategy, seed).step(findings)
+    first = steps.model(None, findings)
+    estimate = steps.marginals(first, strategy)
+    return ParticleFilter.drawn_from(steps, first, strategy, seed), estimate
