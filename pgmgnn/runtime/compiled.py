@@ -16,6 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., object])
 # Kernels release the GIL, and divide by zero as NumPy does, without a test.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
+_NUMBERS = None, bool, int, float, tuple[int, int], tuple[int, float], tuple[float, float]
+
 _is_interpreting = ContextVar("is_interpreting", default=False)
 
 
@@ -51,12 +53,17 @@ class Kernel:
         functools.update_wrapper(self, function)
         self.function = function
         self.options = _OPTIONS | options
+        # numba hands back a number without running Python code, in which a signal could land.
+        # Such kernels are the ones that loops call, and holding signals takes some microseconds.
+        self._returns_objects = function.__annotations__.get("return", object) not in _NUMBERS
 
     def __call__(self, *arguments: object, **keywords: object) -> object:
         if _is_interpreting.get():
             return self.function(*arguments, **keywords)
-        with HeldSignals():
-            return self.dispatcher(*arguments, **keywords)
+        if self._returns_objects:
+            with HeldSignals():
+                return self.dispatcher(*arguments, **keywords)
+        return self.dispatcher(*arguments, **keywords)
 
     def __reduce__(self) -> str:
         return self.function.__qualname__
@@ -64,7 +71,7 @@ class Kernel:
     @functools.cached_property
     def dispatcher(self) -> Callable[..., object]:
         """numba's object, which compiles or loads the code for each set of argument types."""
-        with off_the_clock():
+        with HeldSignals(), off_the_clock():
             from pgmgnn.runtime.compiler import for_python
 
             return for_python(self)

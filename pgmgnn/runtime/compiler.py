@@ -4,8 +4,9 @@ import atexit
 import gc
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -14,11 +15,11 @@ import numba
 from numba.core import event
 from numba.extending import typeof_impl
 
-from pgmgnn.runtime.budget import PAUSES
+from pgmgnn.runtime.budget import off_the_clock
 from pgmgnn.runtime.compiled import Kernel
 from pgmgnn.runtime.kernel_cache import KernelCache
 from pgmgnn.runtime.numba_internals import Compiled, Signature, attach_cache, without_wrappers
-from pgmgnn.runtime.signals import deliver_held_signals
+from pgmgnn.runtime.signals import HeldSignals, deliver_held_signals
 
 _NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
 _POLL_SECONDS = 0.05
@@ -93,23 +94,33 @@ class _WhileLocked(event.Listener):
     """numba holds its compiler's lock to compile a kernel, and to load one from the cache.
 
     Budgets stand still then. So does the cycle collector, which would search torch's objects again
-    and again.
+    and again. Signals are held, since LLVM calls Python code that must not raise.
     """
 
     def __init__(self) -> None:
-        self._was_collecting: list[bool] = []
+        self._thread = _LockState()
 
     def on_start(self, _: event.Event) -> None:
-        PAUSES.start()
-        self._was_collecting.append(gc.isenabled())
-        gc.disable()
+        if not self._thread.depth:
+            undo = self._thread.undo
+            undo.enter_context(HeldSignals())
+            undo.enter_context(off_the_clock())
+            if gc.isenabled():
+                gc.disable()
+                undo.callback(gc.enable)
+        self._thread.depth += 1
 
     def on_end(self, _: event.Event) -> None:
-        if not self._was_collecting:  # The lock was taken before this began to listen.
-            return
-        if self._was_collecting.pop():
-            gc.enable()
-        PAUSES.end()
+        # The lock may have been taken before this began to listen.
+        self._thread.depth = max(self._thread.depth - 1, 0)
+        if not self._thread.depth:
+            self._thread.undo.close()
+
+
+class _LockState(threading.local):
+    def __init__(self) -> None:
+        self.depth = 0
+        self.undo = ExitStack()
 
 
 class _BetweenPasses(event.Listener):

@@ -26,20 +26,20 @@ _SIGNALS = [
 class HeldSignals:
     """A context in which signals wait. Their handlers run when it ends."""
 
-    __slots__ = ("_handlers", "_is_holding", "_waiting")
+    __slots__ = ("_is_holding", "_waiting", "handlers")
 
     def __enter__(self) -> None:
-        self._handlers: dict[int, Handler] = {}
+        self.handlers: dict[int, Handler] = {}
         self._waiting: list[int] = []
         self._is_holding = False
         for number in _SIGNALS:
             handler = get_handler(number)
             if callable(handler):
-                self._handlers[number] = handler
+                self.handlers[number] = handler
                 try:
                     set_handler(number, self)
                 except ValueError:  # This is not the main thread, so no handler runs here.
-                    self._handlers.clear()
+                    self.handlers.clear()
                     return
         self._is_holding = True
 
@@ -47,11 +47,11 @@ class HeldSignals:
         if self._is_holding:
             self._waiting.append(number)
         else:
-            self._handlers[number](number, frame)
+            self.handlers[number](number, frame)
 
     def __exit__(self, *_: object) -> None:
         try:
-            for number, handler in self._handlers.items():
+            for number, handler in self.handlers.items():
                 set_handler(number, handler)
         finally:
             self._is_holding = False
@@ -62,12 +62,15 @@ class HeldSignals:
         """Run the handlers of the signals that have come so far."""
         while self._waiting:
             number = self._waiting.pop(0)
-            self._handlers[number](number, None)
+            self.handlers[number](number, None)
 
 
 def deliver_held_signals() -> None:
     """Run the handlers now. Long work calls this wherever an exception can do no harm."""
     if threading.current_thread() is threading.main_thread():
         for number in _SIGNALS:
-            if isinstance(held := get_handler(number), HeldSignals):
+            # A signal passes from the innermost context to the outermost.
+            held = get_handler(number)
+            while isinstance(held, HeldSignals):
                 held.deliver()
+                held = held.handlers[number]

@@ -77,9 +77,16 @@ def test_a_signal_during_a_kernel_reaches_its_handler_afterwards(name):
         signal.signal(number, before)
 
 
-def test_interrupts_while_compiling_and_loading_leave_all_in_order(empty_cache):
+def first_two(values):
+    return values[0] + values[1]
+
+
+@pytest.mark.parametrize("result", [float, object])
+def test_interrupts_while_compiling_and_loading_leave_all_in_order(empty_cache, result):
+    first_two.__annotations__["return"] = result
+
     def new_kernel():
-        compiled = kernel(lambda values: values[0] + values[1])
+        compiled = kernel(first_two)
         assert compiled(np.ones(2)) == 2
         return compiled
 
