@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test speed
+.PHONY: demo test docs speed
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -11,8 +11,12 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build
 	$(BIN)/pgmgnn compile
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+docs: .venv/installed
+	$(BIN)/mkdocs build
 
 speed: .venv/installed runs/peers/installed
 	$(BIN)/python -m benchmarks.speed $(if $(UAI),--uai $(UAI))

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -21,12 +22,18 @@ def python(code, **options):
 
 
 def test_every_public_name_resolves_and_is_documented():
-    manual = (ROOT / "docs" / "api.md").read_text()
+    reference = (ROOT / "docs" / "api.md").read_text().splitlines()
     for name in pgmgnn.__all__:
         assert getattr(pgmgnn, name).__doc__
-        assert f"`{name}" in manual
+        assert f"::: pgmgnn.{name}" in reference
     with pytest.raises(AttributeError, match="nothing"):
         pgmgnn.nothing  # noqa: B018
+
+
+def test_the_version_and_nn_are_attributes_that_cost_nothing_until_used():
+    output = python("import sys, pgmgnn; print(pgmgnn.__version__, 'torch' in sys.modules)")
+    assert re.fullmatch(r"\d+\.\d+\.\d+ False\n", output)
+    assert pgmgnn.__getattr__("nn") is sys.modules["pgmgnn.nn"]
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
 from pgmgnn.errors import InvalidModelError
-from pgmgnn.io.factor_model import as_factor_model
+from pgmgnn.io.factor_model import AnyModel, as_factor_model
 from pgmgnn.io.formats.read import MODEL_SUFFIXES, UAI_SUFFIXES
 from pgmgnn.io.text import archive_of, format_suffix
 from pgmgnn.model.arrays import Floats
@@ -18,7 +18,7 @@ _WIDE = Context(prec=17, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 @refusing_without_memory("writing the full tables")
-def write_uai(model: object, path: PathLike) -> None:
+def write_uai(model: AnyModel, path: PathLike) -> None:
     """Write a model as a UAI MARKOV file. The format has no names: positions take their place.
 
     Args:
@@ -29,6 +29,12 @@ def write_uai(model: object, path: PathLike) -> None:
     Raises:
         ValueError: The suffix is that of another format, so `read_model` could not read the file.
         TooLargeError: The model's full tables are past a limit, or past the free memory.
+
+    Examples:
+        >>> from pgmgnn import ising_model, read_uai, write_uai
+        >>> write_uai(ising_model("cycle", 5, seed=0), "cycle.uai")
+        >>> read_uai("cycle.uai")
+        FactorModel(5 variables, 10 factors)
     """
     suffix = format_suffix(path)
     if suffix in MODEL_SUFFIXES and suffix not in UAI_SUFFIXES:

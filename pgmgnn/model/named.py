@@ -24,7 +24,7 @@ class Wide(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """The hidden variables of wide factors, and their tables, follow the model's own."""
+    """Names and flat tables. The hidden variables of wide factors follow the model's own."""
 
     domain: Domain
     factors: Factors
@@ -35,19 +35,19 @@ class Model:
 
     @property
     def num_factors(self) -> int:
-        """As they were given."""
+        """The number of factors that were given, without the pieces of wide ones."""
         return self.factors.num_factors - (self.factors.num_variables - len(self.domain))
 
     @cached_property
     def plain(self) -> Factors:
-        """Without the wide factors and their hidden variables."""
+        """The tables without the wide factors and their hidden variables."""
         if not self.wide:
             return self.factors
         kept = np.delete(np.arange(self.num_factors), [one.position for one in self.wide])
         return self.factors.subset(np.arange(len(self.domain)), kept)[0]
 
     def score(self, values: Ints, unary: Floats | None = None) -> float:
-        """At these values of its own variables, which may be followed by others."""
+        """Give the log score at these values. Any values of hidden variables are ignored."""
         plain = self.plain
         if unary is not None:
             plain = plain._replace(unary=unary[: len(plain.unary)])
@@ -58,14 +58,35 @@ class Model:
 
     @property
     def variables(self) -> Sequence[Hashable]:
+        """The names of the variables, in the order that results use."""
         return self.domain.variables
 
     def states(self, variable: Hashable) -> Sequence[Hashable]:
-        """The names of a variable's states, in the order that its marginal uses."""
+        """Look up the names of a variable's states.
+
+        Args:
+            variable: The variable's name.
+
+        Returns:
+            The names, in the order of the variable's marginal.
+
+        Raises:
+            ValueError: If the model has no such variable.
+        """
         return self.domain.states(self.domain.position(variable))
 
     def log_score(self, assignment: Mapping[Hashable, Hashable]) -> float:
-        """The natural log of the product of all factors, at one named state per variable."""
+        """Score one state of all the variables.
+
+        Args:
+            assignment: A dict from every variable to its state, or an `Assignment`.
+
+        Returns:
+            The natural log of the product of all factors, which is `-inf` for an impossible state.
+
+        Raises:
+            ValueError: If a variable is missing, or a name is unknown.
+        """
         values = np.full(len(self.domain), -1)
         for variable, state in assignment.items():
             position = self.domain.position(variable)

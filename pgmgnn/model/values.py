@@ -1,11 +1,17 @@
 """Taking in the numbers that users give."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
+
+ArrayOrTensor: TypeAlias = "ArrayLike | Tensor"
 
 MAX_LOG_VALUE = 1e100  # far enough below float64's limit that sums cannot overflow
 

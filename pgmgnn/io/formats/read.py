@@ -52,6 +52,14 @@ def read_model(path: PathLike) -> FactorModel:
         InvalidModelError: The file is faulty, or holds a node that is not a discrete chance node.
             The message gives the line.
         TooLargeError: The file or its tables are past a limit, or past the free memory.
+        ValueError: The suffix is not that of a model file.
+
+    Examples:
+        >>> from importlib.resources import files
+        >>> from pgmgnn import read_model
+        >>> model = read_model(files("pgmpy") / "utils/example_models/asia.bif.gz")
+        >>> model.variables[0], list(model.states("asia"))
+        ('asia', ['yes', 'no'])
     """
     suffix = format_suffix(path)
     if suffix in UAI_SUFFIXES:

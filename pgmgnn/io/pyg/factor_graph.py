@@ -24,7 +24,7 @@ _POINTS_AT = {
 
 
 class FactorData(Data):
-    """A factor graph, with the tensors that docs/api.md lists. Only non-zero entries are listed.
+    """A factor graph, with the tensors that `to_pyg` describes. Only non-zero entries are listed.
 
     A *slot* is an (edge, state) pair, and a *cell* an (entry, edge) pair. A name such as
     `cell_slot` reads "for each cell, its slot".

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch_geometric.data import Data
 
-from pgmgnn.io.factor_model import as_factor_model
+from pgmgnn.io.factor_model import AnyModel, as_factor_model
 from pgmgnn.io.pyg.factor_graph import FactorData, factor_graph
 from pgmgnn.io.pyg.ising import message_graph, variable_graph
 from pgmgnn.io.pyg.state_graph import state_graph
@@ -20,25 +20,60 @@ Evidence = Mapping[Hashable, Hashable]
 
 
 def to_pyg(
-    model: object, mapping: MappingName = "factor", *, evidence: Evidence | None = None
+    model: AnyModel, mapping: MappingName = "factor", *, evidence: Evidence | None = None
 ) -> Data:
     """Turn a model into a `Data` that batches in PyG's `DataLoader`.
 
+    **The "state" mapping** has features that stock PyG layers can read. Its nodes are the states of
+    every variable, then the variables, then the entries of each factor on three or more variables.
+    Each edge is listed both ways. It joins two states through an entry of a pairwise factor, a
+    state to a wider factor's entry, or a state to its variable.
+
+    | tensor | holds |
+    | --- | --- |
+    | `x` | three flags (state, variable, entry), and then the node's value |
+    | `edge_attr` | five flags (pair, to and from an entry, to and from a variable), and a value |
+    | `is_state` | for each node, whether it is a state |
+    | `state_variable` | for each state, its variable |
+
+    A value is three numbers that do not change when a table is scaled: whether it is zero, asinh of
+    its log less the table's mean log, and its share of the table's sum. A state's value comes from
+    its evidence and its unary factors.
+
+    **The "factor" mapping** has a node for each variable and then for each factor. `x` is
+    (cardinality, 0) or (0, arity), and `edge_index` joins them both ways. The tables come flat, and
+    only their non-zero entries are listed. A name such as `edge_factor` reads "for each edge, its
+    factor".
+
+    | one row for each | tensors |
+    | --- | --- |
+    | variable | `cardinality` |
+    | factor | `arity` |
+    | state: a variable and a value | `state_variable`, `unary` (-inf if ruled out, else 0) |
+    | edge: a factor and one of its variables | `edge_factor`, `edge_variable` |
+    | slot: an edge and a value | `slot_edge`, `slot_state` |
+    | entry of a table, zeros included | `is_listed` |
+    | listed entry | `log_table`, `entry_factor` |
+    | cell: a listed entry and one of its edges | `cell_entry`, `cell_slot` |
+
+    **The "variable" and "message" mappings** are the graphs of the gated networks' paper, with a
+    node for each variable or for each message. They take only positive binary pairwise models.
+
     Args:
-        model: a `FactorModel`, or a pgmpy Markov network, factor graph or Bayesian network.
-        mapping: which graph to build. "state" takes any model, and has a node for each state of
-            each variable, with features that stock PyG layers can read. "factor" takes any model,
-            and its nodes are the variables and then the factors. "variable" and "message" take
-            positive binary pairwise models, and have a node per variable or per message.
-        evidence: the observed state of some variables, by name. They keep their nodes.
+        model: A `FactorModel`, or a pgmpy Markov network, factor graph or Bayesian network.
+        mapping: Which graph to build: "state", "factor", "variable" or "message".
+        evidence: A dict from observed variables to their states. They keep their nodes.
+
+    Returns:
+        The graph.
 
     Raises:
-        ValueError: if the mapping is unknown or cannot hold the model, or if the evidence names
+        ValueError: If the mapping is unknown or cannot hold the model, or if the evidence names
             an unknown variable or state.
-        TooLargeError: if the graph would not fit in memory.
+        TooLargeError: If the graph would not fit in memory.
 
-    Example:
-        >>> from pgmgnn import ising_model
+    Examples:
+        >>> from pgmgnn import ising_model, to_pyg
         >>> graph = to_pyg(ising_model("cycle", 3, seed=0), "state", evidence={0: 1})
         >>> graph.state_variable.tolist()
         [0, 0, 1, 1, 2, 2]

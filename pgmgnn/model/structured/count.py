@@ -15,7 +15,19 @@ from pgmgnn.model.values import MAX_LOG_VALUE, constants
 
 @dataclass(frozen=True, eq=False)
 class Count(Foldable):
-    """On n binary variables: the log value is `log_values[their sum]`, for sums from 0 to n."""
+    """A factor on n binary variables, whose value depends only on how many of them are 1.
+
+    Args:
+        log_values: The log value for each sum from 0 to n, with `-inf` for a sum that is ruled out.
+
+    Examples:
+        >>> from math import inf
+        >>> from pgmgnn import AutoInference, Count, FactorModel
+        >>> exactly_one = Count([-inf, 0, -inf, -inf, -inf])
+        >>> model = FactorModel.from_factors([2] * 4, [range(4)], [exactly_one])
+        >>> AutoInference(model).marginals()[0]
+        array([0.75, 0.25])
+    """
 
     log_values: ArrayLike
 

@@ -1,14 +1,13 @@
 """Pairwise factors that charge for the distance between two labels."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.metrics import distances
-from pgmgnn.model.values import MAX_LOG_VALUE, constants, reals
+from pgmgnn.model.values import MAX_LOG_VALUE, ArrayOrTensor, constants, reals
 from pgmgnn.runtime.memory import require_memory
 
 _BYTES_PER_ENTRY = 25  # until the table is in its model
@@ -16,12 +15,24 @@ _BYTES_PER_ENTRY = 25  # until the table is in its model
 
 @dataclass(frozen=True, eq=False)
 class TruncatedLinear:
-    """On two variables: the log value is `-weight * min(abs(a - b), cap)`.
+    """A factor on two ordered variables, with the log value `-weight * min(abs(a - b), cap)`.
 
-    In `FactorModel.pairwise`, `weight` is one number or one for each edge.
+    It suits labels such as depths, where neighbours are close except at an edge. A message through
+    it takes time linear in the number of states.
+
+    Args:
+        weight: The cost of each step between the two states. In `FactorModel.pairwise` there may be
+            one for each edge. It may be a tensor with a gradient.
+        cap: The number of steps past which the cost stops growing.
+
+    Examples:
+        >>> from pgmgnn import FactorModel, TruncatedLinear
+        >>> model = FactorModel.from_factors([9, 9], [[0, 1]], [TruncatedLinear(0.5, cap=3)])
+        >>> model.log_score({0: 2, 1: 4}), model.log_score({0: 0, 1: 8})
+        (-1.0, -1.5)
     """
 
-    weight: Any
+    weight: ArrayOrTensor
     cap: float
 
     def unit_table(self, shape: tuple[int, ...]) -> Floats:
@@ -48,12 +59,19 @@ class TruncatedLinear:
 
 
 class Potts(TruncatedLinear):
-    """On two variables: the log value is `-weight * (a != b)`.
+    """A factor that favours two variables' agreement, with the log value `-weight * (a != b)`.
 
-    In `FactorModel.pairwise`, `weight` is one number or one for each edge.
+    Args:
+        weight: The cost of disagreeing; a negative one favours it. In `FactorModel.pairwise` there
+            may be one for each edge. It may be a tensor with a gradient.
+
+    Examples:
+        >>> from pgmgnn import FactorModel, Potts
+        >>> FactorModel.from_factors([3, 3], [[0, 1]], [Potts(2.0)]).log_score({0: 0, 1: 2})
+        -2.0
     """
 
-    def __init__(self, weight: Any) -> None:
+    def __init__(self, weight: ArrayOrTensor) -> None:
         super().__init__(weight, 1)
 
     def __repr__(self) -> str:

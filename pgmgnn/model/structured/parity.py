@@ -13,7 +13,17 @@ from pgmgnn.model.structured.folds import Fold, Foldable, require_binary
 
 @dataclass(frozen=True)
 class Parity(Foldable):
-    """On binary variables: their sum is even, or with `odd` it is odd."""
+    """A check on any number of binary variables, which allows only states with an even sum.
+
+    Args:
+        odd: Whether to allow only odd sums instead.
+
+    Examples:
+        >>> from pgmgnn import AutoInference, FactorModel, Parity
+        >>> model = FactorModel.from_factors([2, 2, 2], [[0, 1, 2]], [Parity()])
+        >>> AutoInference(model).marginals({0: 1, 1: 0})[2]
+        array([0., 1.])
+    """
 
     odd: bool = False
 

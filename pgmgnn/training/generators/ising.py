@@ -51,11 +51,27 @@ def generator(seed: int, split: Split, *keys: int) -> np.random.Generator:
 
 
 def ising_model(structure: str, n: int, seed: int | None = None) -> "DiscreteMarkovNetwork":
-    """A random Ising model, with couplings from N(0, 1) and biases from N(0, 0.25^2).
+    """Draw a random Ising model, with couplings from N(0, 1) and biases from N(0, 0.25^2).
 
-    `structure` is star, binary_tree, path, cycle, ladder, grid, circular_ladder, barbell, lollipop,
-    wheel, bipartite, tripartite or complete. The variables are 0 to n - 1, and their states 0 and 1
-    are the spins -1 and +1.
+    Args:
+        structure: The shape of the graph: "star", "binary_tree", "path", "cycle", "ladder", "grid",
+            "circular_ladder", "barbell", "lollipop", "wheel", "bipartite", "tripartite" or
+            "complete".
+        n: The number of variables.
+        seed: Where the random numbers start. By default each call gives a new model.
+
+    Returns:
+        A pgmpy Markov network. Its variables are 0 to n - 1, and their states 0 and 1 stand for the
+        spins -1 and +1.
+
+    Raises:
+        ValueError: If the structure is unknown, or cannot have n variables.
+        TooLargeError: If the graph would have too many edges.
+
+    Examples:
+        >>> from pgmgnn import ising_model
+        >>> ising_model("grid", 9, seed=0).number_of_edges()
+        12
     """
     pairs = structure_pairs(structure, n)
     random = np.random.default_rng(seed)
