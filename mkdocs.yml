@@ -11,12 +11,12 @@ hooks: [docs/mkdocs_hooks.py]
 watch: [README.md, pgmgnn]
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, toc.follow]
+  name: readthedocs
+  highlightjs: false  # Pygments colours the code, so the pages load nothing from elsewhere.
 
 markdown_extensions:
   - admonition
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
   - toc: {permalink: true}
 

@@ -179,8 +179,8 @@ class ModeCalls(BaseEngine):
 
         Examples:
             >>> from pgmgnn import AutoInference, ising_model
-            >>> sorted(AutoInference(ising_model("path", 3, seed=0)).map_query(evidence={0: 1}))
-            [1, 2]
+            >>> sorted(AutoInference(ising_model("path", 4, seed=0)).map_query(evidence={0: 1}))
+            [1, 2, 3]
         """
         budget = Budget.starting_now(time_limit, seed)
         domain = self._domain

@@ -64,7 +64,7 @@ class FrameCalls(ModeCalls):
         Examples:
             >>> import pandas as pd
             >>> from pgmgnn import AutoInference, ising_model
-            >>> infer = AutoInference(ising_model("path", 3, seed=0))
+            >>> infer = AutoInference(ising_model("path", 4, seed=0))
             >>> infer.predict(pd.DataFrame({0: [0, 1], 1: [None, 1]}), variables=[2]).shape
             (2, 1)
         """
@@ -123,7 +123,7 @@ class FrameCalls(ModeCalls):
         Examples:
             >>> import pandas as pd
             >>> from pgmgnn import AutoInference, ising_model
-            >>> infer = AutoInference(ising_model("path", 3, seed=0))
+            >>> infer = AutoInference(ising_model("path", 4, seed=0))
             >>> rows = pd.DataFrame({0: [0, 1], 1: [None, 1]})
             >>> list(infer.predict_probability(rows, variables=[2], error=True))
             ['2_0', '2_1', '2_error']
@@ -187,7 +187,7 @@ class FrameCalls(ModeCalls):
             >>> import numpy as np
             >>> import pandas as pd
             >>> from pgmgnn import AutoInference, ising_model
-            >>> infer = AutoInference(ising_model("path", 3, seed=0))
+            >>> infer = AutoInference(ising_model("path", 4, seed=0))
             >>> round(float(np.exp(infer.log_likelihood(pd.DataFrame({0: [0, 1]}))).sum()), 9)
             1.0
         """

@@ -44,15 +44,18 @@ def make_dataset(
             1 at each variable's state in a most probable assignment, and 0 elsewhere.
         mapping: which graphs to build, as in `to_pyg`.
 
+    Returns:
+        A dataset in memory, which PyG's `DataLoader` can batch.
+
     Raises:
         TooLargeError: if a model is too wide to solve exactly. No label is ever an estimate.
         ImpossibleEvidenceError: if a model gives its evidence probability zero.
 
-    Example:
+    Examples:
         >>> from pgmgnn import ising_model
-        >>> dataset = make_dataset([ising_model("cycle", 3, seed=seed) for seed in range(4)])
+        >>> dataset = make_dataset([ising_model("cycle", 4, seed=seed) for seed in range(4)])
         >>> len(dataset), len(dataset[0].y)
-        (4, 6)
+        (4, 8)
     """
     check_task(task)
     build = graph_builder(mapping)

@@ -74,9 +74,9 @@ def to_pyg(
 
     Examples:
         >>> from pgmgnn import ising_model, to_pyg
-        >>> graph = to_pyg(ising_model("cycle", 3, seed=0), "state", evidence={0: 1})
+        >>> graph = to_pyg(ising_model("cycle", 4, seed=0), "state", evidence={0: 1})
         >>> graph.state_variable.tolist()
-        [0, 0, 1, 1, 2, 2]
+        [0, 0, 1, 1, 2, 2, 3, 3]
     """
     build = graph_builder(mapping)
     return build(with_evidence(mappable(as_factor_model(model), mapping), evidence))
