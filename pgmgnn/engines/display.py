@@ -89,7 +89,7 @@ def _html_cells(line: Line) -> list[str]:
 
 
 def _cell(content: str, tag: str = "td", style: str = "") -> str:
-    return f'<{tag} style="text-align:left;{style}">{content}</{tag}>'
+    return f'<{tag} style="text-align:left;padding:2px 8px;{style}">{content}</{tag}>'
 
 
 def _number(probability: float) -> str:

@@ -115,6 +115,12 @@ def assert_texts_fit(ax):
         assert not any(a.padded(-1).overlaps(b) for a, b in itertools.combinations(extents, 2))
 
 
+def test_a_long_chain_is_folded_to_fit_a_page():
+    ax = AutoInference(ising_model("path", 30, seed=0)).plot()
+    assert ax.figure.get_size_inches().max() < 14
+    assert links(ax) == {(str(at), str(at + 1)) for at in range(29)}
+
+
 def test_text_shrinks_to_fit_the_axes_that_are_given():
     _, given = plt.subplots(figsize=(5, 4), dpi=200)
     assert AutoInference(grid(4)).plot(ax=given) is given

@@ -31,7 +31,7 @@ _SHORTEST_BAR = 40.0
 _SQUARE = 9.0
 _ARROW_LENGTH = 6.5
 _MARGIN = 6.0
-_LONGEST_SIDE = 30.0  # inches; a larger picture is drawn smaller
+_LARGEST_AREA = 600.0  # square inches; a larger picture is drawn smaller
 
 _INK = "#22303c"
 _LINK = "#6b7885"
@@ -63,7 +63,7 @@ def draw(shown: Neighbourhood, marginals: Marginals, is_dynamic: bool, ax: Axes 
     bottom = caption_top + len(caption) * _ROW_HEIGHT
     if ax is None:
         inches = (np.array([right - left, bottom - top]) + 3 * _MARGIN) / 72
-        inches *= min(1, _LONGEST_SIDE / inches.max())
+        inches *= min(1, np.sqrt(_LARGEST_AREA / inches.prod()))
         _, ax = plt.subplots(figsize=tuple(inches), layout="constrained")
     ax.set(xlim=(left - _MARGIN, right + _MARGIN), ylim=(bottom + _MARGIN, top - _MARGIN))
     ax.set_aspect("equal")

@@ -14,6 +14,7 @@ from pgmgnn.model.arrays import Floats
 GAP = 30.0  # between neighbouring boxes
 _CLEARANCE = 5.0  # between a link and a box that it passes
 _PUSHES = 200
+_LONGEST_ROW = 7  # boxes
 _MOST_BLOCKED = 0.25  # the share of links that may have a box in their straight way
 _CURVE_POINTS = 60
 # How far a link's control point may stand off the straight line, the least first.
@@ -31,7 +32,7 @@ def by_distance(graph: nx.Graph, sizes: Floats) -> Layout:
     A dense graph or a star would then hide many of its links behind boxes, so it becomes a ring.
     """
     cell = np.median(sizes[sizes[:, 0] > GAP], axis=0) + GAP
-    points = _upright(_embedded(graph), graph)
+    points = _folded(_upright(_embedded(graph), graph))
     centres = _apart(points * cell, sizes)
     if _blocked(graph, centres, sizes) > _MOST_BLOCKED * len(graph.edges):
         hub = max(graph, key=graph.degree)
@@ -88,6 +89,15 @@ def _upright(points: Floats, graph: nx.Graph) -> Floats:
         across, down = np.abs(points[1] - points[0])
         return points[:, ::-1] if down > across else points
     return points[:, ::-1] if height > width else points
+
+
+def _folded(points: Floats) -> Floats:
+    """Wind points that lie on one line into rows, as a snake. Any others stay where they are."""
+    width, height = np.ptp(points, axis=0)
+    if width < _LONGEST_ROW or height > width / 50:
+        return points
+    rows, columns = np.divmod(points[:, 0].argsort().argsort(), _LONGEST_ROW)
+    return np.stack([np.where(rows % 2, _LONGEST_ROW - 1 - columns, columns), rows], axis=1) * 1.0
 
 
 def _ring(points: Floats, middle: list[int]) -> Floats:
