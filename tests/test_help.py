@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import pgmgnn
+from pgmgnn.engines.streams import Stream
 
 # The attributes of these classes are internal, but for those listed.
 ONLY = {
@@ -16,7 +17,7 @@ ONLY = {
     **{name: [] for name in ["Count", "NoisyOr", "Parity", "Potts", "TruncatedLinear"]},
 }
 # The library builds these, so their constructors need no help.
-NOT_CALLED = (pgmgnn.Assignment, pgmgnn.Checkpoint, pgmgnn.FactorModel, pgmgnn.Marginals)
+NOT_CALLED = (pgmgnn.Assignment, pgmgnn.Checkpoint, pgmgnn.FactorModel, pgmgnn.Marginals, Stream)
 
 
 def is_ours(value):
@@ -25,17 +26,18 @@ def is_ours(value):
 
 def public_calls():
     """Each function, class and method once, under the first name by which users reach it."""
+    named = {name: getattr(pgmgnn, name) for name in pgmgnn.__all__}
+    named |= {f"nn.{name}": getattr(pgmgnn.nn, name) for name in pgmgnn.nn.__all__}
+    named["Stream"] = Stream
     found = {}
-    for module in pgmgnn, pgmgnn.nn:
-        for name in module.__all__:
-            value = getattr(module, name)
-            found[value] = name
-            if not inspect.isclass(value):
-                continue
-            visible = [one for one in dir(value) if one == "__call__" or not one.startswith("_")]
-            for member in ONLY.get(name, visible if module is pgmgnn else ["forward"]):
-                if is_ours(method := getattr(value, member)):
-                    found.setdefault(method, f"{name}.{member}")
+    for name, value in named.items():
+        found[value] = name
+        if not inspect.isclass(value):
+            continue
+        visible = [one for one in dir(value) if one == "__call__" or not one.startswith("_")]
+        for member in ["forward"] if name.startswith("nn.") else ONLY.get(name, visible):
+            if is_ours(method := getattr(value, member)):
+                found.setdefault(method, f"{name}.{member}")
     return {name: value for value, name in found.items()}
 
 
