@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmgnn.cli.engine_options import build_engine
-from pgmgnn.cli.options import MODEL_HELP, EngineName, EvidenceFile, Observations
+from pgmgnn.cli.options import MODEL_HELP, PICTURE_SUFFIXES, EngineName, EvidenceFile, Observations
 from pgmgnn.errors import ConvergenceWarning, TooLargeError
 from pgmgnn.runtime.files import write_atomically
 
@@ -45,7 +45,7 @@ def compare(
     from pgmgnn.cli.outputs import check_output, to_csv, to_screen
     from pgmgnn.io.formats.read import read_model
 
-    check_output(output, [".png", ".svg", ".pdf", ".csv"])
+    check_output(output, [*PICTURE_SUFFIXES, ".csv"])
     engines = list(dict.fromkeys([EngineName.exact, *(engine or _DEFAULT_ENGINES)]))
     rows = []
     for path in dict.fromkeys(models):

@@ -19,6 +19,7 @@ class EngineName(StrEnum):
     exact = "exact"
 
 
+PICTURE_SUFFIXES = ".png", ".svg", ".pdf"
 MODEL_HELP = (
     "A .bif, .xmlbif, .net, .oobn, .xdsl, .dsc, .dne, .fg, .uai or .lg file, "
     "or a .gz, .xz or .bz2 of one."

@@ -10,6 +10,7 @@ import typer
 
 from pgmgnn.cli.engine_options import build_engine
 from pgmgnn.cli.options import (
+    PICTURE_SUFFIXES,
     EngineChoice,
     EngineName,
     EvidenceFile,
@@ -63,7 +64,7 @@ def solve(
         typer.Option(
             metavar="NAME",
             help="For MMAP: a variable, or a UAI .query file; can be repeated. "
-            "By default the file MODEL.query.",
+            "By default the file MODEL.query. For a picture: a variable to draw.",
         ),
     ] = None,
     top: Annotated[
@@ -84,7 +85,11 @@ def solve(
         ),
     ] = False,
     output: Annotated[
-        Path | None, typer.Option(help="A .MAR, .MAP, .MMAP, .PR, .csv or .json file.")
+        Path | None,
+        typer.Option(
+            help="A .MAR, .MAP, .MMAP, .PR, .csv or .json file. For MAR, a .png, .svg or "
+            ".pdf gives a picture."
+        ),
     ] = None,
     **engine_options: object,
 ) -> None:
@@ -102,16 +107,32 @@ def solve(
         "--error": error,
         "--max-error": max_error is not None,
     }
-    task = _choose_task(task, output, [flag for flag, value in given.items() if value])
-    check_output(output, [f".{task}", ".csv", ".json"])
+    flags = [flag for flag, value in given.items() if value]
+    is_picture = output is not None and output.suffix.lower() in PICTURE_SUFFIXES
+    if is_picture and query:
+        flags.remove("--query")  # It then names the variables to draw.
+    task = _choose_task(task, output, flags)
+    pictures = PICTURE_SUFFIXES if task == Task.MAR else ()
+    check_output(output, [f".{task}", ".csv", ".json", *pictures])
     Budget.starting_now(time_limit)  # This refuses a bad limit before any work.
     loaded = read_model(model)
     observed = named_evidence(loaded.domain, evidence, observe)
-    variables = queried_variables(loaded.domain, model, query) if task == Task.MMAP else []
-    is_one_pass = engine in (EngineName.auto, EngineName.exact) and not (
-        variables or top or time_limit
-    )
+    variables = []
+    if query or task == Task.MMAP:
+        variables = queried_variables(loaded.domain, model, query)
 
+    if output is not None and is_picture:
+        from pgmgnn.engines.plots import picture_bytes
+
+        axes = build_engine(engine, loaded, **engine_options).plot(
+            observed, variables or None, time_limit=time_limit, seed=seed or 0, max_error=max_error
+        )
+        write_atomically(output, picture_bytes(axes, output.suffix))
+        return
+
+    # Any of these may bring in a method whose kernels cannot run as plain Python.
+    is_plain = not (variables or top or time_limit or max_error or any(engine_options.values()))
+    is_one_pass = is_plain and engine in (EngineName.auto, EngineName.exact)
     with interpreting() if is_one_pass and _is_tiny(loaded) else nullcontext():
         inference = build_engine(engine, loaded, **engine_options)
         if task == Task.MMAP:

@@ -92,6 +92,23 @@ def test_the_engines_options_are_flags(run):
     assert "memory_limit" in run("solve", "m.uai", "--memory-limit", 0, status=1)
 
 
+def test_a_picture_of_the_marginals(run):
+    def drawn(*flags):
+        run("solve", bundled_path("alarm"), "--observe", "BP=LOW", *flags, "--output", "o.svg")
+        return Path("o.svg").read_text()
+
+    near_history = drawn("--query", "HISTORY")
+    assert "LVFAILURE" in near_history
+    assert "MINVOLSET" not in near_history
+    assert "MINVOLSET" in drawn("--query", "MINVOLSET")
+    assert "must end in .MAP" in run("solve", "m.uai", "--top", 2, "--output", "o.png", status=1)
+
+
+def test_a_tiny_model_with_no_memory_for_elimination_is_still_answered(run):
+    write_uai(grid(5), "grid.uai")
+    assert "probability" in run("solve", "grid.uai", "--memory-limit", 1)
+
+
 def test_the_top_states(run):
     """The four states have probabilities 0.18, 0.02, 0.24 and 0.56."""
     assert run("solve", "m.uai", "--top", 2).split()[:9] == [*["variable", "#1", "#2"], *"011110"]
