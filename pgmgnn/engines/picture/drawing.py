@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Literal, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -203,7 +203,7 @@ def _write(
     x: float,
     y: float,
     content: str,
-    align: str = "left",
+    align: Literal["left", "right"] = "left",
     is_bold: bool = False,
     colour: str = _INK,
 ) -> None:

@@ -136,7 +136,7 @@ def _routed(graph: nx.Graph, centres: Floats, sizes: Floats) -> Layout:
 def _blocked(graph: nx.Graph, centres: Floats, sizes: Floats) -> int:
     """Count the links whose straight line passes another box."""
     return sum(
-        _hidden(_curve(*centres[[a, b]], 0), a, b, centres, sizes) > 0 for a, b in graph.edges
+        _hidden(_curve(centres[a], centres[b], 0), a, b, centres, sizes) > 0 for a, b in graph.edges
     )
 
 
@@ -150,9 +150,9 @@ def _curve(start: Floats, end: Floats, bend: float) -> Floats:
 
 def _hidden(curve: Floats, a: int, b: int, centres: Floats, sizes: Floats) -> int:
     """Count the curve's points that lie on or near a box other than a and b."""
-    is_over = (np.abs(curve[:, None] - centres) < sizes / 2 + _CLEARANCE).all(axis=2)
-    is_over[:, [a, b]] = False
-    return int(is_over.sum())
+    is_within = np.abs(curve[:, None] - centres) < sizes / 2 + _CLEARANCE
+    is_within[:, [a, b]] = False
+    return int(is_within.all(axis=2).sum())
 
 
 def _route(a: int, b: int, centres: Floats, sizes: Floats) -> Floats:
