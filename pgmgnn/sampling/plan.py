@@ -10,7 +10,6 @@ from pgmgnn.runtime.simd import LANES, lane_array
 from pgmgnn.sampling.blocks import Cycle, cover, planning_seconds, sweep_seconds
 from pgmgnn.sampling.chains import start_chains
 from pgmgnn.sampling.collapsed import new_messages, run_collapsed
-from pgmgnn.sampling.ladder import temperatures
 from pgmgnn.sampling.layout import Blocks, lay_out
 from pgmgnn.sampling.selection import choose_block
 from pgmgnn.sampling.target import Target
@@ -21,9 +20,11 @@ SWEEPS_PER_COUNT = 4
 
 _MOST_SWEEPS_PER_CYCLE = 12
 _PLANNING_SHARE = 1 / 15  # of one run's time
-# Trees that are often zero at random states are hard constraints, which blocks handle better.
-_MOST_BROKEN_TREES = 0.1
-_SECONDS_PER_CELL = 9e-9
+# Hard constraints stay broken, or let few variables move. Blocks handle those better.
+_TRIAL_SWEEPS = 3
+_MOST_BROKEN_TREES = 0.03
+_LEAST_MOVED = 0.3  # of the outer variables, where a free binary one moves half of the time
+_SECONDS_PER_CELL = 1.8e-8
 
 
 class Plan(NamedTuple):
@@ -53,24 +54,23 @@ def collapsed_plan(core: Factors, target: Target, random: np.random.Generator) -
     trees = find_trees(core, target)
     if trees is None:
         return None
-    # One sweep at beta = 0 shows how many trees are zero by chance, and what a sweep costs.
+    # A few sweeps that heed only the zeros show whether those block the moves, and what one costs.
+    model = target, as_wide_factors(trees, target), trees
+    chains = start_chains(target, random)
     messages = new_messages(target)
-    scores = run_collapsed(
-        target,
-        as_wide_factors(trees, target),
-        trees,
-        start_chains(target, random),
-        messages,
-        0,
-        temperatures(target, np.zeros((1, LANES))),
-        lane_array(0),
-        np.zeros((2, LANES - 1)),
-    )
-    if scores[0, 1].mean() > _MOST_BROKEN_TREES * (trees.tree_of.max() + 1):
+    only_zeros = np.outer([0, target.hard_penalty], np.ones(LANES)).astype(np.float32)[None]
+    for _ in range(_TRIAL_SWEEPS):
+        before = chains.values[trees.outer]
+        offers = np.zeros((2, LANES - 1))
+        scores = run_collapsed(*model, chains, messages, 0, only_zeros, lane_array(0), offers)
+    broken = scores[0, 1].mean() / (trees.tree_of.max() + 1)
+    if broken > _MOST_BROKEN_TREES or np.mean(before != chains.values[trees.outer]) < _LEAST_MOVED:
         return None
     cells_per_factor = len(trees.cell_entry) / core.num_factors
     reads = 2 * lengths(target.incident_start)[trees.outer] @ core.cardinalities[trees.outer]
-    seconds = _SECONDS_PER_CELL * (1 + cells_per_factor) * float(messages.sent[0] + reads)
+    seconds = (
+        _SECONDS_PER_CELL * (1 + cells_per_factor) * float(messages.sent[0] / _TRIAL_SWEEPS + reads)
+    )
 
     blocks, counting = _counting_blocks(core, target, trees)
     return Plan(target, Cycle(blocks, 0, seconds + counting / SWEEPS_PER_COUNT), trees)

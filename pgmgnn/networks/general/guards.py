@@ -1,12 +1,74 @@
 """Limits on the general network's prediction that hold whatever its weights are."""
 
 import torch
+from torch import Tensor
 
-from pgmgnn.networks.general.estimates import Estimates
-from pgmgnn.networks.general.features import Statistics
+from pgmgnn.networks.general.estimates import BP, HALVES, Estimates
+from pgmgnn.networks.general.features import Statistics, distance
 from pgmgnn.networks.general.network import Prediction
+from pgmgnn.runtime.segments import segment_max, segment_sum
+from pgmgnn.sampling.ensemble import RUNS
+
+# Of the halves' disagreement, the share that lies along one direction: the network is followed in
+# full below the first, and not at all above the second.
+_SCATTERED = 0.5
+_COLLECTIVE = 0.85
+_ENOUGH_SWEEPS = 400  # Past this, the plain mean leaves the network less and less to gain.
+# BP is plausible if its squared distance from the mean is within this many squared standard errors.
+_PLAUSIBLE = 3.0
+# Nine times in ten, n independent samples miss no event with a chance above 2.3 / n.
+_UNSEEN = 2.3
+_SMOOTHING_STEPS = 2
+_LEAST_VARIANCE = 2e-3
 
 
 def guarded(prediction: Prediction, graph: Estimates, own: Statistics) -> Prediction:
-    frozen = (4 * own.between.square().sum() / (own.variance.sum() + 1e-3)).clamp(max=1)
-    return prediction._replace(error=torch.maximum(prediction.error, 0.6 * frozen**2))
+    """The prediction for one sampled model, held near the runs' mean and with floors on its bars."""
+    proposed = prediction.probabilities
+    probabilities = own.mean.double().lerp(proposed, _trust(graph, own))
+    moved = segment_max((probabilities - proposed).abs(), graph.state_variable, graph.num_nodes)
+    error = torch.maximum(prediction.error.hypot(moved), _unseen(graph, own))
+    # The mean is in float32, and may have zeros at states that are possible.
+    probabilities = probabilities + 1e-9 * proposed
+    totals = segment_sum(probabilities, graph.state_variable, graph.num_nodes)
+    return prediction._replace(
+        probabilities=probabilities / totals[graph.state_variable], error=error
+    )
+
+
+def _trust(graph: Estimates, own: Statistics) -> float:
+    """How far to follow the network from the runs' mean, from 0 to 1.
+
+    It gains by many small bets, on regions in which the runs differ independently. Where they all
+    differ in one way, as over the weights of two modes, it would stake the answer on one guess.
+    It also gains where BP is as near to the mean as the runs' noise can tell.
+    """
+    deviations = (graph.sources[:, HALVES] - own.mean[:, None]).double()
+    spectrum = torch.linalg.eigvalsh((deviations.T @ deviations).cpu())
+    leading = float(spectrum[-1] / spectrum.sum().clamp(min=1e-30))
+    scattered = (_COLLECTIVE - leading) / (_COLLECTIVE - _SCATTERED)
+    unsettled = _ENOUGH_SWEEPS / float(own.sweeps[0])
+    from_bp = distance(graph, own.mean, graph.sources[:, BP]).square().sum()
+    near_bp = float(_PLAUSIBLE * own.between.square().sum() / from_bp) ** 2
+    return min(1.0, max(min(scattered, 1.0) * min(unsettled, 1.0), near_bp))
+
+
+def _unseen(graph: Estimates, own: Statistics) -> Tensor:
+    """For each variable, the chance of a state that no run need have met.
+
+    Runs that never leave their modes are one sample each, and then all the variance lies between
+    them. Its share there gives the number of independent samples. A variable on which frozen runs
+    happen to agree takes that number from its neighbours, and from the whole model.
+    """
+    between = RUNS * own.between.square()
+    variance = own.variance
+    overall = between.sum() / (variance.sum() + _LEAST_VARIANCE)
+    sender, receiver = graph.edge_index
+    both = torch.stack([between, variance], dim=1)
+    for _ in range(_SMOOTHING_STEPS):
+        near = segment_sum(graph.edge_weight[:, None] * both[sender], receiver, graph.num_nodes)
+        both = (both + near) / 2
+    nearby = both[:, 0] / (both[:, 1] + _LEAST_VARIANCE)
+    # A few variables give a noisy share, so theirs counts only where it is large.
+    frozen = torch.maximum(overall, nearby.square()).clamp(max=1)
+    return _UNSEEN * frozen / RUNS
