@@ -35,6 +35,7 @@ from pgmgnn.search.decoding import decode
 _SHARE_FOR_MODE = 0.3
 _SCALE_FOR_MODE = 0.25
 _SECONDS_PER_DRAWN_VALUE = 2e-8
+_MOST_COUNTED = 2000  # draws, to see how well a pool of states follows the answer
 
 # Towards an accuracy, each round of sampling is this many times as long as the last.
 _FIRST_SECONDS = 0.03
@@ -160,14 +161,14 @@ class GeneralSolver(Method):
         random = np.random.default_rng(budget.seed)
         pool, chances = draw_core(job.findings, found, count, budget, random)
         rows = chosen(chances, count, random)
-        if job.findings.runs:
+        if count > 2 * len(pool) and budget.is_timed:
+            values = job.reduction.expand_draws(pool.astype(np.int64), random)[rows]
+        else:
             values = job.reduction.expand_draws(pool[rows].astype(np.int64), random)
+        if job.findings.runs and len(pool) >= count:
             followed = job.reduction.expand(found.beliefs).states
         else:
-            pool = job.reduction.expand_draws(pool.astype(np.int64), random)
-            values = pool[rows]
-            states = (factors.state_start[:-1] + pool).ravel()
-            followed = np.bincount(states, minlength=len(factors.unary)) / len(pool)
+            followed = _frequencies(job, pool, chances, random)
         gaps = np.maximum.reduceat(np.abs(followed - found.probabilities), factors.state_start[:-1])
         error = (found.error + gaps).clip(max=1)[owners(factors.state_start)]
         return DrawEstimate(values, converged=found.converged, error=error)
@@ -193,6 +194,16 @@ class GeneralSolver(Method):
 
     def _answer(self, job: SamplingJob) -> Answer:
         return answer(self.network, job.factors, job.reduction, job.findings)
+
+
+def _frequencies(
+    job: SamplingJob, pool: Ints, chances: Floats, random: np.random.Generator
+) -> Floats:
+    """The marginals of draws from this pool of the core's states, roughly."""
+    rows = chosen(chances, min(len(pool), _MOST_COUNTED), random)
+    values = job.reduction.expand_draws(pool[rows].astype(np.int64), random)
+    states = job.factors.state_start[:-1] + values
+    return np.bincount(states.ravel(), minlength=len(job.factors.unary)) / len(rows)
 
 
 def _estimate(job: SamplingJob, found: Answer) -> MarginalEstimate:

@@ -37,6 +37,9 @@ _MANY_LOOPS = 30  # With fewer, one block is likely to hold the core.
 _PLAIN_SWEEPS = 48  # BP that settles this soon on a large core is far from any critical point.
 # With less time than this, finding no possible state says little, and BP answers with full bars.
 _SECONDS_TO_GIVE_UP = 1.0
+_LEAST_LEFT = 0.65  # of the least time to sample, once BP and the search have had their share
+_SHARE_BEFORE_DRAWING = 0.6  # of the time, where draws must come from BP
+_CLOSING_WITH_RUNS = 4  # Closing takes this many times as long with runs to read as without.
 _SECONDS_FOR_GUIDE = 5e-6  # that must be left for each slot of the model
 
 
@@ -58,6 +61,8 @@ class SamplingJob:
         self._core = self.reduction.core
         self._guide = guide
         self._with_factors = with_factors or bool(self.reduction.steps)
+        self._will_sample = True
+        self._may_give_up = True
         self._limits: dict[float, tuple[int, bool]] = {}
 
     @property
@@ -102,15 +107,18 @@ class SamplingJob:
             return False
         require_memory(core.footprint(per_entry=100, per_edge=400), "the general network")
         self._may_give_up = budget.remaining() >= _SECONDS_TO_GIVE_UP
-        if not self._is_large and COSTS.reduces and self._limit(seconds)[1]:
+        will_sample = self._will_sample = self.has_time_to_sample(budget)
+        if will_sample and not self._is_large and COSTS.reduces and self._limit(seconds)[1]:
             return False
+        if effort.draws and not will_sample:
+            budget = budget.share(_SHARE_BEFORE_DRAWING)
         self.findings = survey(
             core,
             effort,
-            self._before_closing(budget),
+            self._before_closing(budget, will_sample),
             guide=self._guidance(budget),
             with_factors=self._with_factors,
-            will_sample=self.has_time_to_sample(budget) or bool(effort.draws),
+            will_sample=will_sample,
         )
         return True
 
@@ -126,7 +134,7 @@ class SamplingJob:
             return self
         random = np.random.default_rng(budget.seed)
         logits = np.log(self.findings.bp.beliefs.states.clip(min=1e-30))
-        budget = self._before_closing(budget)
+        budget = self._before_closing(budget, has_runs=False)
         state = possible_state(self._core, random, budget, logits) if budget.remaining() else None
         if state is not None:
             self.findings = self.findings._replace(possible=[state])
@@ -136,7 +144,7 @@ class SamplingJob:
 
     def _is_worth_sampling(self, effort: Effort, budget: Budget) -> bool:
         if budget.is_timed:
-            return self.has_time_to_sample(budget)
+            return budget.remaining() > _LEAST_LEFT * self.least_seconds and self._will_sample
         if effort.draws or not self._is_large:
             return True
         is_enough = self.is_plain and effort.scale <= _MOST_SCALED
@@ -148,7 +156,9 @@ class SamplingJob:
             random = np.random.default_rng([budget.seed, 6])
             plan = block_plan(self._target, self._limit(seconds)[0], seconds, random)
         try:
-            self.findings = add_samples(self.findings, plan, effort, self._before_closing(budget))
+            self.findings = add_samples(
+                self.findings, plan, effort, self._before_closing(budget, has_runs=True)
+            )
         except NoPossibleStateError:
             if self._may_give_up and not self.findings.possible:
                 raise
@@ -170,10 +180,11 @@ class SamplingJob:
             self._limits[seconds] = choose_limit(self._target, seconds, np.random.default_rng(0))
         return self._limits[seconds]
 
-    def _before_closing(self, budget: Budget) -> Budget:
+    def _before_closing(self, budget: Budget, has_runs: bool) -> Budget:
         if budget.deadline is None:
             return budget
-        return replace(budget, deadline=budget.deadline - self._closing_seconds)
+        closing = self._closing_seconds if has_runs else self._closing_seconds / _CLOSING_WITH_RUNS
+        return replace(budget, deadline=budget.deadline - closing)
 
     @cached_property
     def _target(self) -> Target:

@@ -25,6 +25,7 @@ _MOST_SWEEPS = 3000  # at the usual effort
 _MOST_OVERRUN = 4  # Fixed work may take this many times its effort, to reach the fewest sweeps.
 _SECONDS_PER_ENTRY = 1.5e-7  # that a run spends on its tallies of the factors
 _SECONDS_PER_RUN = 1.5e-3  # in Python
+_MARGIN = 1.4  # for a machine that is slower than these rates
 _GRACE = 0.15  # of the time
 
 
@@ -43,7 +44,7 @@ class Effort:
 
 def least_seconds(factors: Factors) -> float:
     """The shortest time limit in which the runs are sure to end."""
-    return _turns() * 2 * _shortest_run(factors)
+    return _turns() * _MARGIN * _shortest_run(factors)
 
 
 def is_beyond_fixed_work(factors: Factors, effort: Effort) -> bool:

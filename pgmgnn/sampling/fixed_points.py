@@ -19,6 +19,7 @@ LARGE_SLOTS = 200_000
 
 # The general network's weights were trained on beliefs from this schedule.
 _SCHEDULE = Schedule(max_sweeps=200, damping=0.3, tolerance=1e-4, in_turn=True)
+_GENTLE_SCHEDULE = Schedule(max_sweeps=400, damping=0.5, tolerance=1e-4)
 _MOST_WORK = 3_000_000  # entries visited, without a deadline
 _FEWEST_SWEEPS = 32
 _SETTLED = 100 * _SCHEDULE.tolerance
@@ -48,23 +49,24 @@ class Propagation(NamedTuple):
         return self.residual < _SETTLED
 
 
-def propagate(core: Factors, budget: Budget, with_factors: bool = True) -> Propagation:
+def propagate(
+    core: Factors, budget: Budget, with_factors: bool = True, tries_again: bool = False
+) -> Propagation:
+    """Run BP. With `tries_again`, a second schedule follows one that does not settle."""
     wiring = wire(core)
-    messages = np.zeros(wiring.slot_start[-1])
     schedule = _schedule(wiring)
     if schedule.in_turn and not budget.is_timed:
         sweeps = np.clip(_MOST_WORK / core.num_entries, _FEWEST_SWEEPS, schedule.max_sweeps)
         schedule = schedule._replace(max_sweeps=int(sweeps))
-    residual, done = iterate_in_threads(wiring, messages, schedule, budget)
-    is_settled = residual < _SETTLED
-    snapshots = [read_out(wiring, messages, corrected=is_settled, with_factors=with_factors)]
-    while not is_settled and len(snapshots) < _SNAPSHOTS and budget.remaining():
-        between = schedule._replace(max_sweeps=_SWEEPS_BETWEEN, tolerance=0.0)
-        iterate_in_threads(wiring, messages, between, budget)
-        snapshots.append(read_out(wiring, messages, corrected=False, with_factors=with_factors))
-    log_z = core.constant + float(np.mean([snapshot.log_z.sum() for snapshot in snapshots]))
-    beliefs = mean([snapshot.beliefs for snapshot in snapshots])
-    return Propagation(wiring, messages, beliefs, log_z, residual, done)
+    if not (tries_again and schedule.in_turn):
+        return _from_flat(wiring, schedule, budget, with_factors)
+    first = _from_flat(wiring, schedule, budget.share(0.5), with_factors)
+    if first.is_settled or not budget.remaining():
+        return first
+    second = _from_flat(wiring, _GENTLE_SCHEDULE, budget, with_factors)
+    if second.is_settled:
+        return second
+    return second._replace(beliefs=mean([first.beliefs, second.beliefs]))
 
 
 def settle(
@@ -93,6 +95,22 @@ def sweep_seconds(wiring: Wiring) -> float:
     """On one core, roughly. It reads no clock, so that it can measure out fixed work."""
     per_slot = 18e-9 if _schedule(wiring).in_turn else 7e-9
     return 15e-6 + per_slot * len(wiring.slot_state) + 1.5e-9 * len(wiring.weights)
+
+
+def _from_flat(
+    wiring: Wiring, schedule: Schedule, budget: Budget, with_factors: bool
+) -> Propagation:
+    messages = np.zeros(wiring.slot_start[-1])
+    residual, done = iterate_in_threads(wiring, messages, schedule, budget)
+    is_settled = residual < _SETTLED
+    snapshots = [read_out(wiring, messages, corrected=is_settled, with_factors=with_factors)]
+    while not is_settled and len(snapshots) < _SNAPSHOTS and budget.remaining():
+        between = schedule._replace(max_sweeps=_SWEEPS_BETWEEN, tolerance=0.0)
+        iterate_in_threads(wiring, messages, between, budget)
+        snapshots.append(read_out(wiring, messages, corrected=False, with_factors=with_factors))
+    log_z = wiring.factors.constant + float(np.mean([one.log_z.sum() for one in snapshots]))
+    beliefs = mean([snapshot.beliefs for snapshot in snapshots])
+    return Propagation(wiring, messages, beliefs, log_z, residual, done)
 
 
 def _schedule(wiring: Wiring) -> Schedule:

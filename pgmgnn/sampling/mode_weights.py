@@ -14,11 +14,11 @@ from pgmgnn.model.arrays import Flags, Floats, Ints, owners
 from pgmgnn.model.factors import Beliefs
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.simd import LANES
-from pgmgnn.sampling.ensemble import grace_after
 from pgmgnn.sampling.fixed_points import Propagation
 from pgmgnn.sampling.ladder import log_ratios, temperatures
 from pgmgnn.sampling.modes import Mode, bethe_mixture
 from pgmgnn.sampling.plan import Plan
+from pgmgnn.sampling.run import blend
 from pgmgnn.sampling.sampler import COLD, EVERY_LANE, Allowance, Sampler, new_sampler
 
 MOST_MODES = 2 * LANES
@@ -27,6 +27,7 @@ _ANNEALING = 0.6  # of each sampler's sweeps; the others count marginals
 _SECONDS_PER_STEP = 1.5e-4  # in Python
 _FEWEST_SWEEPS = 4
 _STRAY_VALUES = 0.002  # A draw from q_k has about this many values that its mode rules out.
+_LEAST_SHARE = 0.1  # of BP's beliefs, which are not worth reading out for less
 _DEVIATIONS = 2.0  # standard errors in a bar
 _LEAST_LOG_Z_ERROR = 0.002
 # Bethe's estimate is exact for a frozen mode, and its error grows as the root of the entropy.
@@ -65,17 +66,22 @@ def weigh_by_bethe(bp: Propagation, modes: list[Mode]) -> Weighed:
 
 
 def weigh_by_annealing(
-    plan: Plan, modes: list[Mode], seconds: float, draws: int, budget: Budget
+    plan: Plan,
+    bp: Propagation,
+    modes: list[Mode],
+    seconds: float,
+    draws: int,
+    budget: Budget,
+    grace: Budget,
 ) -> Weighed | None:
     """Anneal at least two chains from each mode, for about this long in all.
 
-    Returns None if no chain ends in a possible state. Raises `TimeoutError` if it is too late.
+    Returns None if no chain ends in a possible state. Raises `TimeoutError` after the grace.
     """
     count = max(2, -(-2 * len(modes) // LANES))
     mode_of = np.arange(count * LANES) % len(modes)
     references = _references(plan, modes)
     sweeps = max(int(seconds / count / (plan.cycle.seconds + _SECONDS_PER_STEP)), _FEWEST_SWEEPS)
-    grace = grace_after(budget)
     samplers = []
     annealed = []
     for index, random in enumerate(np.random.default_rng([budget.seed, 5]).spawn(count)):
@@ -112,14 +118,15 @@ def weigh_by_annealing(
         stages.append(stage._replace(entries=entries))
     by_lane = np.concatenate([stage.states for stage in stages], axis=1).T
     by_mode = within_mode @ by_lane
-    noise = _error_from_lanes(by_lane, members & is_alive, lane_weights)
+    noise = _error_from_lanes(by_lane, members & is_alive, lane_weights, modes)
+    beliefs = _towards_bp(Beliefs(weights @ by_mode, entries), noise, bp, modes, weights)
     moments = min(len(stage.draws) for stage in stages)
     states = np.concatenate([stage.draws[:moments] for stage in stages], axis=1)
     return Weighed(
         modes,
         weights,
         by_mode,
-        Beliefs(weights @ by_mode, entries),
+        beliefs,
         np.hypot(_error_from_weights(log_z, log_z_errors, by_mode), noise),
         float(logsumexp(log_z)),
         _DEVIATIONS * float(np.linalg.norm(weights * log_z_errors) + weights @ log_z_errors**2 / 4),
@@ -195,6 +202,21 @@ def _towards_bethe(log_z: Floats, errors: Floats, modes: list[Mode]) -> Floats:
     return log_z - (gaps - common) * errors**2 / (errors**2 + real_variance)
 
 
+def _towards_bp(
+    beliefs: Beliefs, bars: Floats, bp: Propagation, modes: list[Mode], weights: Floats
+) -> Beliefs:
+    """Lean on the modes' own beliefs, as far as the chains' noise explains their gap from those."""
+    gaps = beliefs.states - weights @ [mode.beliefs for mode in modes]
+    explained = (bars @ bars) / _DEVIATIONS**2 / (gaps @ gaps + 1e-300)
+    share = min(2 * explained, 1.0) ** 2
+    if share < _LEAST_SHARE:
+        return beliefs
+    of_bp = bethe_mixture(bp, modes, weights)
+    return blend(
+        beliefs, of_bp if len(of_bp.entries) else of_bp._replace(entries=beliefs.entries), share
+    )
+
+
 def _error_from_weights(log_z: Floats, log_z_errors: Floats, by_mode: Floats) -> Floats:
     """How far each probability moves when each mode's log Z moves by its bar."""
     squares = np.zeros(by_mode.shape[1])
@@ -207,11 +229,20 @@ def _error_from_weights(log_z: Floats, log_z_errors: Floats, by_mode: Floats) ->
     return np.sqrt(squares)
 
 
-def _error_from_lanes(by_lane: Floats, members: Flags, lane_weights: Floats) -> Floats:
+def _error_from_lanes(
+    by_lane: Floats, members: Flags, lane_weights: Floats, modes: list[Mode]
+) -> Floats:
     """The bar for the spread between the chains of each mode."""
     variance = np.zeros(by_lane.shape[1])
-    for lanes in members:
+    unseen = 0.0
+    for lanes, mode in zip(members, modes, strict=True):
         own = by_lane[lanes]
-        spread = own.var(axis=0, ddof=1) if len(own) > 1 else own[0] * (1 - own[0])
-        variance += spread.clip(min=0) * (lane_weights[lanes] ** 2).sum()
-    return _DEVIATIONS * np.sqrt(variance)
+        weights = lane_weights[lanes]
+        # A few chains may agree by chance, so BP's beliefs count as one more.
+        spread = np.vstack([own, mode.beliefs]).var(axis=0, ddof=1)
+        variance += spread * (weights @ weights)
+        middle = (own.sum(axis=0) + mode.beliefs) / (len(own) + 1)
+        # Chains that are frozen apart are one sample each, even of the states that none has met.
+        frozen = min(spread.sum() / (middle @ (1 - middle) + 1), 1)
+        unseen += frozen**2 * (weights @ weights) / max(weights.sum(), 1e-300)
+    return np.maximum(_DEVIATIONS * np.sqrt(variance), unseen)

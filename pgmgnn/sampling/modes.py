@@ -61,6 +61,8 @@ class Modes(NamedTuple):
     found: list[Mode]  # the heaviest first
     unconfirmed: float  # the share of the weight that the search cannot vouch for
     is_unique: bool  # Every start led to the one mode.
+    untried: list[Ints]  # relabellings of heavy modes that there was no time to follow
+    is_cut_short: bool  # There was no time for even the first starts.
 
     @property
     def log_z(self) -> float:
@@ -91,6 +93,9 @@ def doubts(core: Factors, modes: Modes) -> Floats:
     doubt = np.zeros(len(core.unary))
     if not modes.unconfirmed:
         return doubt
+    for values in modes.untried:
+        states = core.state_start[:-1] + values
+        doubt[states] = np.maximum(doubt[states], 1 - modes.found[0].beliefs[states])
     for rival in modes.found[1:]:
         gaps = np.abs(rival.beliefs - modes.found[0].beliefs)
         region = _regions(core, np.maximum.reduceat(gaps, core.state_start[:-1]) > _SAME)
@@ -103,8 +108,9 @@ def doubts(core: Factors, modes: Modes) -> Floats:
 def bethe_mixture(bp: Propagation, modes: list[Mode], weights: Floats) -> Beliefs:
     """These modes' beliefs, with those of the factors if `bp` has them."""
     entries = np.zeros_like(bp.beliefs.entries)
-    for mode, weight in zip(modes, weights, strict=True) if len(entries) else ():
-        entries += weight * read_out(bp.wiring, mode.messages.astype(float)).beliefs.entries
+    for mode, weight in zip(modes, weights, strict=True):
+        if len(entries):
+            entries += weight * read_out(bp.wiring, mode.messages.astype(float)).beliefs.entries
     return Beliefs(weights @ [mode.beliefs for mode in modes], entries)
 
 
@@ -131,6 +137,9 @@ class ModeSearch:
         self._finds: list[int] = []  # for each family, the starts that led to it
         self._outcomes: dict[bytes, Mode | None] = {}  # by the state that was followed
         self._starts = 0
+        self._fewest_starts = int(
+            np.clip(self._core.cardinalities[self._hubs[:1]].sum(), 1, _PATIENCE)
+        )
         self._stale_starts = 0
         self._found: list[Mode] = []
         self._relabelled: list[tuple[float, Ints, Mode]] = []  # a score, its state and its source
@@ -167,7 +176,10 @@ class ModeSearch:
 
     def modes(self) -> Modes:
         found = sorted(self._found, key=lambda mode: -mode.log_z)
-        return Modes(found, self._unconfirmed(), len(found) == 1 and not self._failures)
+        untried = [values for _, values, _ in self._relabelled]
+        is_cut_short = self._starts < self._fewest_starts
+        is_unique = len(found) == 1 and not (self._failures or untried or is_cut_short)
+        return Modes(found, self._unconfirmed(), is_unique, untried, is_cut_short)
 
     def _has_room(self) -> bool:
         return self._budget.remaining() > 0 and len(self._found) < self._most_modes
@@ -186,7 +198,7 @@ class ModeSearch:
             next(noises)  # so that a value does not meet the same noise in each turn
 
     def _needs_start(self, has_time: bool, is_within_usual_share: bool) -> bool:
-        if not self._starts:
+        if self._starts < self._fewest_starts:
             return True
         if not has_time:
             return False
@@ -212,7 +224,7 @@ class ModeSearch:
     def _follow_state(self, values: Ints) -> None:
         known = len(self._found)
         mode = self._outcome(values)
-        self._starts += 1
+        self._starts += mode is not None or self._budget.remaining() > 0
         self._stale_starts += 1
         if mode is not None:
             self._finds[mode.family] += 1
@@ -221,8 +233,10 @@ class ModeSearch:
 
     def _follow_relabelled(self) -> None:
         self._relabelled.sort(key=lambda candidate: candidate[0])
-        _, values, source = self._relabelled.pop()
+        score, values, source = self._relabelled.pop()
         mode = self._outcome(values)
+        if mode is None and not self._budget.remaining():
+            self._relabelled.append((score, values, source))
         if mode is not None and mode.family != source.family:
             absorbed = mode.family
             self._finds[source.family] += self._finds[absorbed]
@@ -291,9 +305,9 @@ class ModeSearch:
             moves[list(kept)] = False
             values = np.where(moves, first + second - mode.values, mode.values)
             key = values.tobytes()
-            if key in waiting or key in self._outcomes or not self._budget.remaining():
+            if key in waiting or key in self._outcomes:
                 continue
-            score = self._score(values)
+            score = self._score(values) if self._budget.remaining() else mode.score
             if score > mode.score - HEAVY - np.sqrt(moves.sum()) / 2:
                 waiting.add(key)
                 self._relabelled.append((score, values, mode))

@@ -28,6 +28,7 @@ _LACKING = 3  # The runs lack a state if they give it this many times less than 
 _ANNEALING_OVERSHOOT = 1.0  # nats, which are seldom passed
 _MOST_SHORTFALL = 3.0  # nats, of the runs' log Z below the weight of the states that they saw
 _LEAST_ERROR = 2e-6  # The sampler works in float32.
+_UNSEARCHED_ERROR = 0.2  # of BP, where nothing shows that it has only one fixed point
 _CONVERGED_ERROR = 0.03  # the mean bar of an answer that rests on modes
 
 
@@ -96,7 +97,7 @@ def _without_runs(
     share = 0.0
     error = np.zeros(len(findings.core.unary))
     log_z_error = 0.0
-    if modes.found and not modes.is_unique:
+    if len(modes.found) + len(modes.untried) > bp.is_settled:
         weighed = weigh_by_bethe(bp, modes.heavy()[:MOST_MODES])
         share = 1.0 if bp.is_settled else 1 - modes.unconfirmed
         beliefs = blend(bp.beliefs, weighed.beliefs, share)
@@ -120,9 +121,13 @@ def _without_runs(
     if error.any():
         error = found.error + _carried(factors, reduction, bp.beliefs, error)
         found = found._replace(error=error.clip(max=1))
-    if not findings.possible and findings.core.has_zero().any():  # There may be no distribution.
-        found = found._replace(error=np.ones(factors.num_variables))
-        log_z_error = np.inf
+    if modes.is_cut_short:
+        found = found._replace(error=found.error.clip(min=_UNSEARCHED_ERROR))
+    if findings.core.has_zero().any():  # Constraints carry a mistake of BP's to any variable.
+        found = found._replace(error=found.error.clip(min=found.error.mean()))
+        if not findings.possible:  # There may be no distribution at all.
+            found = found._replace(error=np.ones(factors.num_variables))
+            log_z_error = np.inf
     return found._replace(
         log_z_error=found.log_z_error + log_z_error, weighed=weighed, share_of_modes=share
     )
@@ -146,6 +151,10 @@ def _with_modes(
     # However typical the runs' states look, modes that fall short of the runs' Z lack some of it.
     least = max(findings.annealed_log_z - _ANNEALING_OVERSHOOT, runs.log_z - 2 * runs.log_z_error)
     most = np.exp(min(weighed.log_z + min(weighed.log_z_error, 0.5) - least, 0))
+    # What the runs say matters less, the more the modes outweigh all that they found.
+    relevance = np.exp(min(seen.log_z + seen.log_z_error - weighed.log_z, 0))
+    # As much weight as the modes' Z is unsure by may lie where only the runs have been.
+    share_error += relevance * min(1.5 * weighed.log_z_error, 0.5)
     share = min(share, most)
     share_error = min(share_error, most)
     unvouched = _unvouched(weighed, findings)
@@ -163,8 +172,6 @@ def _with_modes(
     runs_lack = _largest(factors, rival - _LACKING * runs.probabilities) > runs.error
     beyond = runs.beliefs.states - reduce(np.maximum, known)
     modes_lack = _carried(factors, reduction, runs.beliefs, beyond.clip(min=0)) > runs.error
-    # What the runs say matters less, the more the modes outweigh all that they found.
-    relevance = np.exp(min(seen.log_z + seen.log_z_error - weighed.log_z, 0))
     runs_error = np.where(runs_lack, gap, np.where(modes_lack, 0, gap - rival_error))
     runs_error = np.maximum(runs.error, runs_error)
     disputed = np.where(modes_lack, gap, np.where(runs_lack, 0, gap - runs.error) * runs.converged)
@@ -177,6 +184,8 @@ def _with_modes(
     log_z, log_z_error = _merged_log_z(runs, rival_log_z, rival_log_z_error)
     if unvouched > 0.5 and inside < 0.5:  # Each start finds new weight, and there may be far more.
         log_z_error += abs(log_z - runs.log_z)
+    if inside > 0.5 and not runs.converged:  # A ladder that has not mixed can overshoot.
+        log_z_error = max(log_z_error, log_z - weighed.log_z)
     error = (trust * rival_error + (1 - trust) * runs_error).clip(max=1)
     is_narrow = error.mean() < _CONVERGED_ERROR
     return Answer(

@@ -7,6 +7,7 @@ from pgmgnn.networks.general.answer import Answer
 from pgmgnn.networks.general.findings import Findings
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.sampling.growth import Growth
+from pgmgnn.sampling.mode_weights import Weighed
 from pgmgnn.sampling.run import NoPossibleStateError
 
 # Even for a few draws this many are made, so that their frequencies show how well they follow BP.
@@ -21,16 +22,21 @@ def draw_core(
     Raises:
         NoPossibleStateError: If there is none.
     """
+    count = max(count, _FEWEST_FROM_BP)
+    weighed = found.weighed
+    share = found.share_of_modes
     if not findings.runs:
-        pool = _from_bp(findings, found, max(count, _FEWEST_FROM_BP), budget, random)
+        pool = _from_bp(findings, weighed, share, count, budget, random)
         return pool, np.full(len(pool), 1 / len(pool))
     pool = np.concatenate([run.draws for run in findings.runs])
     chances = np.full(len(pool), 1 / len(pool))
-    if found.weighed is None or not len(found.weighed.draws):
+    if weighed is None:
         return pool, chances
-    share = found.share_of_modes
-    chances = np.concatenate([(1 - share) * chances, share * found.weighed.draw_weights])
-    return np.concatenate([pool, found.weighed.draws]), chances
+    if not len(weighed.draws):
+        draws = _from_bp(findings, weighed, 1.0, count, budget, random)
+        weighed = weighed._replace(draws=draws, draw_weights=np.full(len(draws), 1 / len(draws)))
+    chances = np.concatenate([(1 - share) * chances, share * weighed.draw_weights])
+    return np.concatenate([pool, weighed.draws]), chances
 
 
 def chosen(chances: Floats, count: int, random: np.random.Generator) -> Ints:
@@ -42,25 +48,31 @@ def chosen(chances: Floats, count: int, random: np.random.Generator) -> Ints:
 
 
 def _from_bp(
-    findings: Findings, found: Answer, count: int, budget: Budget, random: np.random.Generator
+    findings: Findings,
+    weighed: Weighed | None,
+    share: float,
+    count: int,
+    budget: Budget,
+    random: np.random.Generator,
 ) -> Ints:
-    """Up to `count` states, as the time allows."""
+    """Up to `count` states, as the time allows. This share of them is from the weighed modes."""
     core = findings.core
     sources = [findings.bp.messages]
     weights = np.ones(1)
-    if found.weighed is not None:
-        sources += [mode.messages.astype(float) for mode in found.weighed.modes]
-        weights = np.r_[1 - found.share_of_modes, found.share_of_modes * found.weighed.weights]
+    if weighed is not None:
+        sources += [mode.messages for mode in weighed.modes]
+        weights = np.r_[1 - share, share * weighed.weights]
     growth = Growth(findings.bp.wiring)
     has_zeros = core.has_zero().any()
     value_type = np.min_scalar_type(core.cardinalities.max())
     pool = []
     for source in chosen(weights, count, random):
-        values = growth.from_messages(sources[source], random)
+        values = growth.from_messages(sources[source].astype(float, copy=False), random)
         if not has_zeros or core.log_score(values) > -np.inf:
             pool.append(values.astype(value_type))
         if not budget.remaining():
             break
-    if not (pool or findings.possible):
+    pool = pool or findings.possible or [run.draws[-1] for run in findings.runs]
+    if not pool:
         raise NoPossibleStateError
-    return np.array(pool or findings.possible)
+    return np.array(pool)

@@ -1,6 +1,5 @@
 """Running BP, the search for modes and the sampler on a loopy core."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,9 @@ from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.sampling.ensemble import Effort, sample
+from pgmgnn.sampling.ensemble import Effort, grace_after, sample
 from pgmgnn.sampling.fixed_points import Propagation, propagate
-from pgmgnn.sampling.mode_weights import MOST_MODES, Weighed, weigh_by_annealing
+from pgmgnn.sampling.mode_weights import MOST_MODES, Weighed, weigh_by_annealing, weigh_by_bethe
 from pgmgnn.sampling.modes import HEAVY, Mode, Modes, ModeSearch
 from pgmgnn.sampling.plan import Plan
 from pgmgnn.sampling.run import Run, Starts, mean
@@ -64,9 +63,9 @@ def survey(
     will_sample: bool = True,
 ) -> Findings:
     """Run BP and look for modes. Unless `will_sample`, that may take most of the time."""
-    bp = propagate(core, budget.share(_BP_SHARE[will_sample]), with_factors)
+    bp = propagate(core, budget.share(_BP_SHARE[will_sample]), with_factors, not will_sample)
     search = ModeSearch(bp, budget.share(_SEARCH_SHARE[will_sample]))
-    search.explore(guide, effort.scale)
+    search.explore(guide, budget.remaining() if budget.is_timed and will_sample else effort.scale)
     modes = search.modes()
     # BP can find a narrow mode that annealing passes by, such as a code's word.
     beliefs = [bp.beliefs.states] if guide is None else [guide, bp.beliefs.states]
@@ -88,6 +87,7 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
     """
     core = findings.core
     starts = Starts(findings.possible, lambda random: possible_state(core, random, budget))
+    grace = grace_after(budget)
     share = 1 - _WEIGHING_SHARE if findings.modes.found else 1.0
     runs = sample(plan, starts, effort, budget.share(share), findings.runs)
     if not runs:
@@ -99,12 +99,14 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
     findings = findings._replace(
         modes=findings.search.modes(), runs=runs, freed=freed, weighed=None
     )
-    if modes := _in_question(findings):
-        seconds = budget.remaining() if budget.is_timed else _WEIGHING_SHARE * effort.scale
-        with suppress(TimeoutError):
-            weighed = weigh_by_annealing(plan, modes, seconds, effort.draws, budget)
-            return findings._replace(weighed=weighed)
-    return findings
+    if not (modes := _in_question(findings)):
+        return findings
+    seconds = budget.remaining() if budget.is_timed else _WEIGHING_SHARE * effort.scale
+    try:
+        weighed = weigh_by_annealing(plan, findings.bp, modes, seconds, effort.draws, budget, grace)
+    except TimeoutError:
+        weighed = weigh_by_bethe(findings.bp, modes)
+    return findings._replace(weighed=weighed)
 
 
 def _in_question(findings: Findings) -> list[Mode]:

@@ -15,9 +15,10 @@ _SCATTERED = 0.5
 _COLLECTIVE = 0.85
 _ENOUGH_SWEEPS = 400  # Past this, the plain mean leaves the network less and less to gain.
 # BP is plausible if its squared distance from the mean is within this many squared standard errors.
-_PLAUSIBLE = 3.0
+_PLAUSIBLE = 2.0
 # Nine times in ten, n independent samples miss no event with a chance above 2.3 / n.
 _UNSEEN = 2.3
+_MIXING = 0.05  # as a share of the variance that lies between runs
 _SMOOTHING_STEPS = 2
 _LEAST_VARIANCE = 2e-3
 
@@ -71,4 +72,5 @@ def _unseen(graph: Estimates, own: Statistics) -> Tensor:
     nearby = both[:, 0] / (both[:, 1] + _LEAST_VARIANCE)
     # A few variables give a noisy share, so theirs counts only where it is large.
     frozen = torch.maximum(overall, nearby.square()).clamp(max=1)
-    return _UNSEEN * frozen / RUNS
+    # Runs that mix have met the rare states in their conditionals, without drawing them.
+    return _UNSEEN * frozen / RUNS * (frozen / _MIXING).clamp(max=1)
