@@ -1,14 +1,12 @@
 """The sampler's method: reduce, propagate, look for modes, sample, and weigh it all."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pgmgnn.elimination.reduction import is_reducible
-from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.methods.decoded import DecodingSolver
+from pgmgnn.elimination.reduction import is_reducible, reduce
+from pgmgnn.methods.anytime import checked
 from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.methods.method import (
     Ability,
@@ -114,26 +112,25 @@ class GeneralSolver(Method):
                 return _estimate(job, found)
 
         seconds = max(_FIRST_SECONDS, job.least_seconds)
-        worst: list[float] = []
-        stated = np.zeros(factors.num_variables)
-        for count in itertools.count():
+        worst: list[float] = []  # the largest wanted error, after each round
+        floor = np.zeros(factors.num_variables)
+        while True:
             # The last round takes all the time that is left, rather than leave too little.
-            is_last = budget.remaining() < 2 * seconds
-            own = replace(budget, seed=budget.seed + count * 2**32)
-            job.go_on(seconds, own if is_last else own.share(seconds / budget.remaining()))
+            share = 1.0 if budget.remaining() < 2 * seconds else seconds / budget.remaining()
+            job.go_on(seconds, replace(budget, seed=budget.seed + 2**32 * len(worst)).share(share))
             found = self._answer(job)
-            margin = _FIRST_MARGIN if not count else 1.0
-            error = (margin * found.error).clip(min=stated / _FASTEST_FALL / _GROWTH**0.5, max=1)
-            stated = found.error if job.findings.runs else stated
+            error = np.maximum(found.error, floor) if floor.any() else _FIRST_MARGIN * found.error
+            if job.findings.runs:
+                floor = found.error / (_FASTEST_FALL * np.sqrt(_GROWTH))
             worst.append(error[wanted].max(initial=0))
-            is_flat = seconds > _PATIENT_SECONDS and worst[-1] > _LEAST_FALL * worst[-3:][0]
-            is_long = not budget.is_timed and seconds * _GROWTH > _LONGEST_SECONDS
-            if worst[-1] <= max_error or is_last or (is_flat and count > 1) or is_long:
-                break
-            if not job.has_time_to_sample(budget):
-                break
+            is_reached = worst[-1] <= max_error
+            if (
+                is_reached
+                or _is_futile(worst, seconds, budget)
+                or not job.has_time_to_sample(budget)
+            ):
+                return _estimate(job, found._replace(error=error.clip(max=1)))
             seconds *= _GROWTH
-        return _estimate(job, found._replace(error=error))
 
     def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
         """The beliefs of the chains, or else of BP, fitted to the marginals of the answer."""
@@ -174,26 +171,37 @@ class GeneralSolver(Method):
         return DrawEstimate(values, converged=found.converged, error=error)
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
-        def decode_core(core: Factors) -> Ints:
-            job = SamplingJob(core, with_factors=True, reduces=False)
-            effort = Effort(self.effort.scale * _SCALE_FOR_MODE)
-            if not job.run(effort, budget.share(_SHARE_FOR_MODE), needs_possible=False):
-                return ExactSolver().mode(core, FIXED_WORK).values
-            found = self._answer(job)
-            # A little of BP keeps the entries that no chain has visited within reach.
-            entries = blend(found.beliefs, job.findings.bp.beliefs, 0.1).entries
-            logits = np.where(np.isfinite(core.log_table), np.log(entries + 1e-300), -np.inf)
-            return decode(core, np.log(found.probabilities), logits)
-
+        """A state that is decoded from the marginals of the loopy core. A forest's is exact."""
         if factors.is_shared and not is_reducible(factors):
-            (estimate,) = self.marginals([factors], budget.share(_SHARE_FOR_MODE))
-            if estimate is None:
-                raise ImpossibleEvidenceError
-            return ModeEstimate(best_unaries(factors._replace(unary=estimate.probabilities)))
-        return DecodingSolver(decode_core).mode(factors, budget)
+            return ModeEstimate(self._decode(factors, budget))
+        reduction = reduce(factors, maximise=True)
+        if reduction.core.num_variables:
+            return ModeEstimate(reduction.expand_values(self._decode(reduction.core, budget)))
+        values = reduction.expand_values(np.zeros(0, np.int64))
+        return checked(factors, values, reduction.core.constant, "exact")
+
+    def _decode(self, core: Factors, budget: Budget) -> Ints:
+        job = SamplingJob(core, with_factors=not core.is_shared, reduces=False)
+        effort = Effort(self.effort.scale * _SCALE_FOR_MODE)
+        if not job.run(effort, budget.share(_SHARE_FOR_MODE), needs_possible=False):
+            return ExactSolver().mode(core, FIXED_WORK).values
+        found = self._answer(job)
+        if core.is_shared:
+            return best_unaries(core._replace(unary=found.probabilities))
+        # A little of BP keeps the entries that no chain has visited within reach.
+        entries = blend(found.beliefs, job.findings.bp.beliefs, 0.1).entries
+        logits = np.where(np.isfinite(core.log_table), np.log(entries + 1e-300), -np.inf)
+        return decode(core, np.log(found.probabilities), logits, budget)
 
     def _answer(self, job: SamplingJob) -> Answer:
         return answer(self.network, job.factors, job.reduction, job.findings)
+
+
+def _is_futile(worst: list[float], seconds: float, budget: Budget) -> bool:
+    """Whether to give up, with these errors so far and a last round of this length."""
+    if not budget.is_timed and seconds * _GROWTH > _LONGEST_SECONDS:
+        return True
+    return seconds > _PATIENT_SECONDS and len(worst) > 2 and worst[-1] > _LEAST_FALL * worst[-3]
 
 
 def _frequencies(

@@ -300,7 +300,7 @@ def _value(trees: Trees, weights: Singles, factor: int, shift: Lanes) -> Lanes:
 
 
 @inlined
-def _shift(target: Target, chains: Chains, factor: int) -> Lanes:
+def _shift(target: Target, chains: Chains, factor: int | np.uint64) -> Lanes:
     """How far into its table the outer variables put a factor."""
     shift = filled(0)
     own = np.uint64(factor)

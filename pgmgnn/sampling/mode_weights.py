@@ -207,7 +207,7 @@ def _towards_bp(
 ) -> Beliefs:
     """Lean on the modes' own beliefs, as far as the chains' noise explains their gap from those."""
     gaps = beliefs.states - weights @ [mode.beliefs for mode in modes]
-    explained = (bars @ bars) / _DEVIATIONS**2 / (gaps @ gaps + 1e-300)
+    explained = float(bars @ bars) / _DEVIATIONS**2 / float(gaps @ gaps + 1e-300)
     share = min(2 * explained, 1.0) ** 2
     if share < _LEAST_SHARE:
         return beliefs

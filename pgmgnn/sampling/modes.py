@@ -54,7 +54,8 @@ class Mode:
     @property
     def is_sharp(self) -> bool:
         """Whether it lies close round one possible state, where Bethe's estimate is reliable."""
-        return self.score > -np.inf and self.beliefs @ self.beliefs > _SHARP * len(self.values)
+        agreement = float(self.beliefs @ self.beliefs) / len(self.values)
+        return self.score > -np.inf and agreement > _SHARP
 
 
 class Modes(NamedTuple):
@@ -78,7 +79,7 @@ def are_typical(core: Factors, states: Ints, of_modes: Iterable[Floats]) -> Flag
     is_typical = np.zeros(len(states), bool)
     for marginals in of_modes:
         # Both count the variables at which a draw from the mode would differ from a given state.
-        expected = max(core.num_variables - marginals @ marginals, 0)
+        expected = max(core.num_variables - float(marginals @ marginals), 0)
         differences = (1 - marginals[chosen]).sum(axis=1)
         is_typical |= differences <= 1.5 * expected + 3 * np.sqrt(expected) + 1.5
     return is_typical

@@ -192,7 +192,7 @@ def _log_ratio_along(ladder: Singles, stages: list[Stage]) -> float:
 def _last_states(sampler: Sampler) -> Ints:
     """A warm chain may hold a zero, so one more sweep at beta = 1 shows which are possible."""
     is_possible = sampler.sweep(COLD[None])[0, 1] == 0
-    return sampler.states().T[is_possible]
+    return sampler.states().T[is_possible].astype(np.int64)
 
 
 def _pooled(earlier: Run, later: Run) -> Run:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Beliefs
@@ -76,7 +77,7 @@ class Sampler:
         """log Z at beta = 0."""
         return self.target.constant - float(self.target.log_states[~self.is_sampled].sum())
 
-    def states(self) -> Ints:
+    def states(self) -> NDArray[np.int32]:
         """(variables, LANES) where the chains are."""
         return self.chains.values
 
@@ -199,7 +200,7 @@ class CollapsedSampler(Sampler):
         self._copy = start_chains(self.target, random)
         self._cold = temperatures(self.target, COLD[None])
 
-    def states(self) -> Ints:
+    def states(self) -> NDArray[np.int32]:
         self._complete(no_tally())
         return self._copy.values
 

@@ -64,6 +64,7 @@ def find_trees(factors: Factors, target: Target) -> Trees | None:
     opposite = np.full(len(incident_edges), NO_EDGE)
     opposite[first] = second
     opposite[second] = first
+    tree_of, leaves_first, up = _rooted(factors, opposite)
     return Trees(
         np.flatnonzero(~is_inner),
         np.flatnonzero(is_inner),
@@ -71,7 +72,9 @@ def find_trees(factors: Factors, target: Target) -> Trees | None:
         incident_edges,
         owners(factors.edge_start),
         opposite,
-        *_rooted(factors, opposite),
+        tree_of,
+        leaves_first,
+        up,
         *_cells(factors, is_inner),
         np.exp(target.log_table),
         np.exp(target.unary),

@@ -155,7 +155,7 @@ def test_a_huge_penalty_in_place_of_a_zero():
     assert max(result.error.values()) < 0.1
 
 
-def test_huge_values_that_cancel_widen_the_bar():
+def test_huge_values_that_cancel_widen_the_bar(no_shortcuts):
     """float32 cannot hold what is left of them, and all chains would agree on the wrong answer."""
     unary, tables = np.zeros((14, 2)), np.zeros((91, 2, 2))
     unary[0], tables[0] = [0, 1e9 + 1], [[1e9, 1e9], [0, 0]]

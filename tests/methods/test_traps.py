@@ -140,3 +140,8 @@ def test_the_sampler_itself_is_right_on_a_chain(monkeypatch):
     assert estimate.method == "gnn"
     assert estimate.probabilities == pytest.approx(exact.probabilities, abs=1e-4)
     assert estimate.log_z == pytest.approx(exact.log_z, abs=0.01)
+
+
+def test_a_decoded_mode_is_in_the_heaviest_mode():
+    factors, scores = stiff_potts()
+    assert (solver().mode(factors, FIXED_WORK).values == scores.argmax()).all()

@@ -227,7 +227,8 @@ def _merged_log_z(runs: Answer, log_z: float, error: float) -> tuple[float, floa
     """Annealing falls short far more often than it overshoots, so a clear lead decides."""
     if log_z - runs.log_z > runs.log_z_error + error:
         return log_z, error
-    trust = _by_precision(np.array(error), np.array(runs.log_z_error))
+    doubted = error if log_z > runs.log_z else 2 * error
+    trust = _by_precision(np.array(doubted), np.array(runs.log_z_error))
     merged = trust * log_z + (1 - trust) * runs.log_z
     return merged, trust * error + (1 - trust) * runs.log_z_error
 

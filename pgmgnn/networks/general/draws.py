@@ -57,7 +57,7 @@ def _from_bp(
 ) -> Ints:
     """Up to `count` states, as the time allows. This share of them is from the weighed modes."""
     core = findings.core
-    sources = [findings.bp.messages]
+    sources: list[np.ndarray] = [findings.bp.messages]
     weights = np.ones(1)
     if weighed is not None:
         sources += [mode.messages for mode in weighed.modes]

@@ -24,7 +24,7 @@ _LEAST_VARIANCE = 2e-3
 
 
 def guarded(prediction: Prediction, graph: Estimates, own: Statistics) -> Prediction:
-    """The prediction for one sampled model, held near the runs' mean and with floors on its bars."""
+    """The prediction for one sampled model, held near the runs, and with floors on its bars."""
     proposed = prediction.probabilities
     probabilities = own.mean.double().lerp(proposed, _trust(graph, own))
     moved = segment_max((probabilities - proposed).abs(), graph.state_variable, graph.num_nodes)
