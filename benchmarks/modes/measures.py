@@ -111,7 +111,7 @@ def fitted() -> list[Row]:
     tuned = pgmgnn.fit(models, "map", time_limit=_FIT_SECONDS, show_progress=False)
     chosen: Methods = {
         "exact": (pgmgnn.ExactInference, {}),
-        "max-product": FIXED["max-product, unpolished"],
+        "max-product": (partial(pgmgnn.LoopyBPInference, max_iterations=200), _ALONE),
         "`general-map`": (pgmgnn.VMPNNInference, _ALONE),
         "tuned": (partial(pgmgnn.VMPNNInference, checkpoint=tuned), _ALONE),
     }

@@ -24,7 +24,10 @@ from pgmgnn.search.decoding import decode
 from pgmgnn.search.feasibility import repaired
 from pgmgnn.search.polish import LocalSearch, affordable_reduction
 
-_NETWORK_SHARE = 0.7  # of the time that is left
+# Shares of the time that is left.
+_NETWORK_SHARE = 0.7
+_DECODING_SHARE = 0.2
+_MAX_PRODUCT_SHARE = 0.5
 _MOST_DECODINGS = 8
 # This is `LoopyBPInference` with its defaults.
 _PATIENT_MAX_PRODUCT = replace(MAX_PRODUCT, max_iterations=1000)
@@ -75,7 +78,7 @@ def _max_product_state(factors: Factors, budget: Budget) -> Ints:
     """
     has_gates = factors.has_zero().any() or factors.arities.max() > 2
     method = _PATIENT_MAX_PRODUCT if has_gates else MAX_PRODUCT
-    values = method.mode(factors, budget.share(0.5)).values
+    values = method.mode(factors, budget.share(_MAX_PRODUCT_SHARE)).values
     possible = repaired(factors, values, budget)
     return values if possible is None else possible
 
@@ -88,6 +91,7 @@ def _states(factors: Factors, runs: Runs, budget: Budget) -> Iterator[Ints]:
     """Give each variable its likeliest state. If that meets a zero, let them choose in turn."""
     wired = cache(lambda: wire(factors.scaled(typical_scale(factors)), maximise=True))
     has_zero = factors.has_zero().any()
+    budget = budget.share(_DECODING_SHARE)
     decodings = 0
     for run in np.argsort(runs.energies().sum(axis=0), kind="stable"):
         logits = runs.logits[:, run].astype(float)
@@ -96,6 +100,6 @@ def _states(factors: Factors, runs: Runs, budget: Budget) -> Iterator[Ints]:
             if decodings == _MOST_DECODINGS or (decodings and not budget.remaining()):
                 continue
             entry_logits = factor_logits(wired(), runs.messages[:, run].astype(float), logits)
-            values = decode(factors, logits, entry_logits, budget.share(0.3))
+            values = decode(factors, logits, entry_logits, budget)
             decodings += 1
         yield values

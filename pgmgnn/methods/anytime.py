@@ -27,6 +27,7 @@ from pgmgnn.search.prover import FIRST_EFFORT, Prover, has_spare_core
 
 # Shares of the time that is left.
 _CUT_SHARE = 0.7
+_DECODING_SHARE = 0.5
 _FIRST_SHARE = 0.15  # for each of the steps that give the search its start
 _NETWORK_SHARE = 0.5
 _PROVING_SHARE = 0.5
@@ -53,7 +54,10 @@ def searched(method: ModeMethod, factors: Factors, budget: Budget) -> ModeEstima
     """Return the result of the method's own search if it has one, or else its state, polished."""
     if Ability.SEARCH in method.abilities:
         return cast(SearchingSolver, method).search(factors, budget)
-    estimate = method.mode(factors, budget)
+    # The state may meet a zero, and the search then needs time to find one that does not.
+    estimate = method.mode(
+        factors, budget.share(_DECODING_SHARE if factors.has_zero().any() else 1)
+    )
     if estimate.exact:
         return estimate
     values = polish(factors, estimate.values, budget)
@@ -132,6 +136,8 @@ def anytime_search(
     dual = Dual(reduction.core)
     dual.descend(FIRST_EFFORT, budget.share(_FIRST_SHARE))
     search = LocalSearch(reduction.core, dual.decoded(budget.share(_FIRST_SHARE)), budget)
+    if budget.is_timed:
+        search.climb()
     if by_expansion is not None:
         search.offer(reduction.restrict_values(by_expansion))
 
@@ -150,10 +156,17 @@ def _steps(search: LocalSearch, prover: Prover, proposer: "_Proposer") -> Iterat
     proving = _Turns(budget, progressing=0.6, stalled=0.1)
     proposing = _Turns(budget, progressing=0.4, stalled=0.12)
     yield
-    proving.run(lambda: prover.step(budget.share(_FIRST_SHARE)))
-    yield
-    proposer.start()
-    search.make_possible()
+    opening = [
+        lambda: proving.run(lambda: prover.step(budget.share(_FIRST_SHARE))),
+        proposer.start,
+        search.make_possible,
+    ]
+    if budget.is_timed and search.score == -np.inf:
+        # A call that ends with no possible state has no answer, so that comes before any proof.
+        opening.append(opening.pop(0))
+    for step in opening:
+        step()
+        yield
     if budget.is_timed and has_spare_core():
         prover.start_ilp()
     for index in rounds(budget):

@@ -26,6 +26,7 @@ _GROWTH = 1.04
 _MOST_EFFORT = 6e7
 _FEWEST_SWEEPS = 24
 _MOST_SWEEPS_PER_EFFORT = 1.5e-4
+_GREEDY_SWEEPS = 3
 _LABELS_PER_ROUND = 4
 _NEARLY_HARD = 20  # moves that cost this many cheap ones would swamp the mean cost
 # Until a possible state is known, looking for one gets this many times as long as all else, and at
@@ -48,6 +49,8 @@ def polish(factors: Factors, values: Ints, budget: Budget = FIXED_WORK) -> Ints:
     best = reduction.restrict_values(values)
     if reduction.core.num_variables:
         search = LocalSearch(reduction.core, best, budget)
+        if budget.is_timed:
+            search.climb()
         search.make_possible()
         for _ in rounds(budget):
             search.step()
@@ -128,6 +131,13 @@ class LocalSearch:
         for other in others:
             best = self._moves.fusion(self._strict, best, other)
         return best
+
+    def climb(self) -> None:
+        """Make a few sweeps of greedy single changes. They are too cheap to skip at a deadline."""
+        chain = start_chain(self._lenient, self.best)
+        anneal(chain, np.zeros(_GREEDY_SWEEPS), self.random)
+        if self._strict.log_score(chain.values) > self._strict.log_score(self.best):
+            self.best = self._current = chain.values
 
     def step(self) -> None:
         """Run one round."""
