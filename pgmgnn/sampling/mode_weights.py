@@ -211,10 +211,7 @@ def _towards_bp(
     share = min(2 * explained, 1.0) ** 2
     if share < _LEAST_SHARE:
         return beliefs
-    of_bp = bethe_mixture(bp, modes, weights)
-    return blend(
-        beliefs, of_bp if len(of_bp.entries) else of_bp._replace(entries=beliefs.entries), share
-    )
+    return blend(beliefs, bethe_mixture(bp, modes, weights), share)
 
 
 def _error_from_weights(log_z: Floats, log_z_errors: Floats, by_mode: Floats) -> Floats:

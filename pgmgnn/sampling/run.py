@@ -134,8 +134,11 @@ def mean(beliefs: Sequence[Beliefs]) -> Beliefs:
 
 
 def blend(first: Beliefs, second: Beliefs, share: float) -> Beliefs:
-    """A mixture in which the second has this share."""
-    return Beliefs(*((1 - share) * a + share * b for a, b in zip(first, second, strict=True)))
+    """A mixture in which the second has this share. It has entries only if both do."""
+    states = (1 - share) * first.states + share * second.states
+    if len(first.entries) and len(second.entries):
+        return Beliefs(states, (1 - share) * first.entries + share * second.entries)
+    return Beliefs(states, np.zeros(0))
 
 
 def _measure_path(sampler: Sampler) -> Path:

@@ -38,8 +38,14 @@ def stiff_potts(side=8, labels=6):
     return prune(model.factors).factors, unary.sum(axis=0)
 
 
-@pytest.fixture(params=["chains", "no chains"])
+def too_late(*_):
+    raise TimeoutError
+
+
+@pytest.fixture(params=["chains", "no time to weigh", "no chains"])
 def path(request, monkeypatch):
+    if request.param == "no time to weigh":
+        monkeypatch.setattr("pgmgnn.networks.general.findings.weigh_by_annealing", too_late)
     if request.param == "no chains":
         monkeypatch.setattr(sampling_job.SamplingJob, "_is_worth_sampling", lambda *_: False)
     return request.param
@@ -62,11 +68,18 @@ def test_a_trap_misleads_no_variable(family, replicas, most_miss):
 def test_modes_are_weighed_in_marginals_log_z_and_factor_marginals(path):
     factors, scores = stiff_potts()
     estimate = solver(0.3).factor_marginals(factors, FIXED_WORK)
-    assert estimate.method == ("gnn" if path == "chains" else "bp")
+    assert estimate.method == ("bp" if path == "no chains" else "gnn")
     assert estimate.probabilities.reshape(-1, 6) - softmax(scores) == pytest.approx(0, abs=0.02)
     assert estimate.log_z == pytest.approx(np.logaddexp.reduce(scores), abs=0.05)
     tables = estimate.entries.reshape(-1, 6, 6)
     assert tables - np.diag(softmax(scores)) == pytest.approx(0, abs=0.02)
+
+
+def test_modes_are_weighed_where_nothing_can_be_reduced(path):
+    pairs = list(itertools.combinations(range(30), 2))
+    model = FactorModel.pairwise(np.tile([0, 1 / 30], (30, 1)), pairs, np.eye(2))
+    (estimate,) = solver().marginals([prune(model.factors).factors], FIXED_WORK)
+    assert estimate.probabilities[:2] == pytest.approx(softmax([0, 1]), abs=0.01)
 
 
 def test_modes_are_weighed_in_draws(path):
