@@ -1,45 +1,39 @@
 """The seven engines. Each declares its options once, for the library and the command line alike."""
 
 from collections.abc import Callable
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pgmgnn.engines.arguments import real_number, whole_number
 from pgmgnn.engines.engine import Engine
+from pgmgnn.engines.learned import checkpoint_strategy, for_auto, module_strategy, refuse_unused
 from pgmgnn.execution.strategy import Strategy
 from pgmgnn.io.factor_model import AnyModel
 from pgmgnn.methods.anytime import AnytimeSolver
 from pgmgnn.methods.bp import BeliefPropagation
 from pgmgnn.methods.cut import MinimumCut
 from pgmgnn.methods.exact import DEFAULT_MEMORY_LIMIT, ExactSolver
-from pgmgnn.methods.lazy import Lazy
-from pgmgnn.methods.method import Ability
 from pgmgnn.methods.mplp import MPLP as MPLPMethod
 from pgmgnn.methods.trw import TreeReweighted
-from pgmgnn.networks.checkpoint import Checkpoint, as_checkpoint, shipped_names
-from pgmgnn.runtime.budget import off_the_clock
+from pgmgnn.networks.checkpoint import Checkpoint
 from pgmgnn.runtime.devices import usable_device
 from pgmgnn.runtime.files import PathLike
 
 if TYPE_CHECKING:
-    from pgmgnn.networks.network import Network
+    from torch.nn import Module
 
 _MAX_ITERATIONS = 1000
 _DAMPING = 0.5
 _TOLERANCE = 1e-8
-_SAMPLER = (
-    Ability.MARGINALS
-    | Ability.COUNTS
-    | Ability.DRAWS
-    | Ability.ERRORS
-    | Ability.MORE_TIME
-    | Ability.ACCURACY
-)
 
 
 class Auto(Engine):
     def __init__(
-        self, model: AnyModel, *, memory_limit: float = 2**30, device: str = "cpu"
+        self,
+        model: AnyModel,
+        *,
+        memory_limit: float = 2**30,
+        device: str = "cpu",
+        checkpoint: Checkpoint | PathLike = "general",
     ) -> None:
         """Read the model once. Later changes to it are not seen.
 
@@ -47,17 +41,19 @@ class Auto(Engine):
             model: A pgmpy network or factor graph, or a `FactorModel`.
             memory_limit: The bytes that one elimination may use.
             device: Where the networks run, such as "cuda".
+            checkpoint: A checkpoint from `fit`, or its path, for the parts that elimination cannot
+                take. One that was tuned for MAP stands in for "general-map".
 
         Raises:
             InvalidModelError: If the model defines no distribution.
             ValueError: If an option is not valid.
         """
-        device = usable_device(device)
+        summing, maximising = for_auto(checkpoint, usable_device(device))
         elimination = ExactSolver(_bytes(memory_limit), has_fallback=True)
-        sampler = Lazy("gnn", _SAMPLER, 1.0, partial(_shipped_method, "general", device))
-        search = AnytimeSolver(partial(_shipped_method, "general-map", device))
-        methods = MinimumCut(), elimination, sampler, search
-        super().__init__(model, Strategy("auto", methods, elimination))
+        search = AnytimeSolver(maximising.mode_method)
+        methods = MinimumCut(), elimination, summing.lazy_sampler(), search
+        rough = (summing.lazy_gated(),)
+        super().__init__(model, Strategy("auto", methods, elimination, rough=rough))
 
 
 class Exact(Engine):
@@ -85,6 +81,8 @@ class GNN(Engine):
         checkpoint: Checkpoint | PathLike = "general",
         device: str = "cpu",
         replicas: int | None = None,
+        network: "Module | None" = None,
+        mapping: str = "state",
     ) -> None:
         """Read the model once. Later changes to it are not seen.
 
@@ -92,13 +90,18 @@ class GNN(Engine):
             model: A pgmpy network or factor graph, or a `FactorModel`.
             checkpoint: The name of a shipped network, a path, or a `Checkpoint`.
             device: Where the network runs, such as "cuda".
-            replicas: The sampler's work without a time limit, from 1 to 1000. The default is 33.
+            replicas: The sampler's work without a time limit, up to 1000. The default is 33.
+                With 0 there is no sampler, and the gated network answers alone.
+            network: A torch module to use in place of a checkpoint. It takes a batch of `to_pyg`'s
+                graphs to one logit for each state, and its answer is used as it is.
+            mapping: Which of `to_pyg`'s graphs `network` reads.
 
         Raises:
             InvalidModelError: If the model defines no distribution.
             ValueError: If an option is not valid, or the checkpoint cannot read this model.
         """
-        super().__init__(model, _learned("gnn", checkpoint, usable_device(device), replicas))
+        strategy = _learned("gnn", checkpoint, "general", device, replicas, network, mapping)
+        super().__init__(model, strategy)
 
 
 class VMPNN(Engine):
@@ -108,6 +111,8 @@ class VMPNN(Engine):
         *,
         checkpoint: Checkpoint | PathLike = "general-map",
         device: str = "cpu",
+        network: "Module | None" = None,
+        mapping: str = "state",
     ) -> None:
         """Read the model once. Later changes to it are not seen.
 
@@ -115,12 +120,16 @@ class VMPNN(Engine):
             model: A pgmpy network or factor graph, or a `FactorModel`.
             checkpoint: The name of a shipped network, a path, or a `Checkpoint`.
             device: Where the network runs, such as "cuda".
+            network: A torch module to use in place of a checkpoint. It takes a batch of `to_pyg`'s
+                graphs to one logit for each state. The search starts from the highest logits.
+            mapping: Which of `to_pyg`'s graphs `network` reads.
 
         Raises:
             InvalidModelError: If the model defines no distribution.
             ValueError: If an option is not valid, or the checkpoint cannot read this model.
         """
-        super().__init__(model, _learned("vmpnn", checkpoint, usable_device(device)))
+        strategy = _learned("vmpnn", checkpoint, "general-map", device, None, network, mapping)
+        super().__init__(model, strategy)
 
 
 class LoopyBP(Engine):
@@ -236,28 +245,17 @@ def _sweeps(
 
 
 def _learned(
-    name: str, checkpoint: Checkpoint | PathLike, device: str, replicas: int | None = None
+    name: str,
+    checkpoint: Checkpoint | PathLike,
+    default: str,
+    device: str,
+    replicas: int | None,
+    network: "Module | None",
+    mapping: str,
 ) -> Strategy:
-    from pgmgnn.methods.learned import solver_for  # torch takes seconds to import.
-
-    if isinstance(checkpoint, str) and checkpoint in shipped_names():
-        network = _load_shipped(checkpoint, device)
-    else:
-        network = _load(checkpoint, device)
-    return Strategy(name, (solver_for(network, replicas),), check=network.check)
-
-
-def _load(checkpoint: Checkpoint | PathLike, device: str) -> "Network":
-    from pgmgnn.networks.architectures import to_network
-
-    return to_network(as_checkpoint(checkpoint), device)
-
-
-# Queries leave a network as it is, so engines can share one. A user's file may change.
-_load_shipped = cache(_load)
-
-
-@cache
-def _shipped_method(name: str, device: str) -> Any:
-    with off_the_clock():
-        return _learned(name, name, device).methods[0]
+    device = usable_device(device)
+    if network is None:
+        refuse_unused("without network", mapping=mapping != "state")
+        return checkpoint_strategy(name, checkpoint, device, replicas)
+    refuse_unused("beside network", checkpoint=checkpoint != default, replicas=bool(replicas))
+    return module_strategy(name, network, mapping, device)

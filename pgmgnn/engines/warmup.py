@@ -25,10 +25,15 @@ from pgmgnn.model.arrays import starts
 from pgmgnn.model.dynamic import Template
 from pgmgnn.model.rows import GAP
 from pgmgnn.model.structured.distances import Potts
+from pgmgnn.networks.compiled.backward import Gradient, undo_steps
+from pgmgnn.networks.compiled.forward import take_steps
+from pgmgnn.networks.compiled.layers import Linear
+from pgmgnn.networks.compiled.records import Arrays, Weights, new_tape
 from pgmgnn.propagation import abreast
 from pgmgnn.propagation.fitting import fitted
+from pgmgnn.propagation.modes import two_modes
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.runtime.simd import lane_array
+from pgmgnn.runtime.simd import LANES, lane_array
 from pgmgnn.sampling import ensemble
 from pgmgnn.simplify.pruning import prune
 
@@ -118,6 +123,20 @@ def steer() -> None:
     abreast.peaked(factors.state_start, totals)
 
 
+def gate() -> None:
+    """The gated network's steps and their gradient, on a model with no variables."""
+    two_modes(prune(grid(3, 2).factors).factors)
+    values = np.zeros(0, np.float32)
+    fields: dict[str, object] = dict.fromkeys(Arrays._fields, np.zeros(0, np.uint64))
+    fields |= dict.fromkeys(["matrices", "slots"], np.zeros((0, 0, 0, 0), np.uint64))
+    fields |= dict.fromkeys(["values", "unary", "log_size", "strength"], values)
+    model = Arrays._make(fields.values())._replace(num_variables=0, num_edges=0)
+    weights = Weights._make([Linear.padded(values.reshape(0, 0), values)] * len(Weights._fields))
+    tape = new_tape(model, LANES, 2)
+    take_steps(model, weights, tape, 0, 0, 0)
+    undo_steps(model, weights, weights, tape, Gradient.at_end(tape, values, tape.hidden[0]), 0, 0)
+
+
 def follow() -> None:
     """A step of the particle filter, on one chain."""
     tables = [np.log([0.5, 0.5]), np.log(np.full((2, 2), 0.5))]
@@ -128,4 +147,4 @@ def follow() -> None:
 
 
 # Each has kernels of its own to compile. Those that build on others come last.
-JOBS = eliminate, sample, propagate, search, steer, survey, follow
+JOBS = eliminate, sample, propagate, search, steer, gate, survey, follow

@@ -6,9 +6,9 @@ from functools import cached_property, reduce
 from operator import or_
 
 from pgmgnn.costs import COSTS
+from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.exact import ExactSolver, limited
 from pgmgnn.methods.method import Ability, Method
-from pgmgnn.io.factor_model import FactorModel
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate
 from pgmgnn.model.factors import Factors, side_by_side
 from pgmgnn.model.ising import to_ising
@@ -21,6 +22,9 @@ class IsingModeSolver(Method):
     abilities = Ability.MODE
 
     network: IsingNetwork
+
+    def check(self, model: FactorModel) -> None:
+        self.network.check(model)
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
         return ModeEstimate((self.network.log_odds(to_ising(factors)) > 0).astype(np.int64))

@@ -1,31 +1,67 @@
-"""Which solver runs each kind of network."""
+"""Which method runs each kind of checkpoint.
 
-from pgmgnn.methods.annealed import AnnealedSolver
-from pgmgnn.methods.general import GeneralSolver
-from pgmgnn.methods.ising import IsingMarginalSolver, IsingModeSolver
+Each method is imported only when it is needed, since PyG takes seconds to load.
+"""
+
+from functools import cache, partial
+from typing import TYPE_CHECKING, cast
+
 from pgmgnn.methods.method import Method
-from pgmgnn.networks.gated.network import GatedNetwork
-from pgmgnn.networks.general.network import GeneralNetwork
-from pgmgnn.networks.ising import IsingNetwork
-from pgmgnn.networks.network import Network
-from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
+from pgmgnn.networks.architectures import gated_part, is_tuned, to_network
+from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint
 from pgmgnn.sampling.ensemble import Effort
+
+if TYPE_CHECKING:
+    from pgmgnn.methods.gated import GatedMethod
+    from pgmgnn.networks.estimator.network import Estimator
+    from pgmgnn.networks.general.network import GeneralNetwork
+    from pgmgnn.networks.ising import IsingNetwork
+    from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 
 _USUAL_REPLICAS = 33
 
 
-def solver_for(network: Network, replicas: int | None = None) -> Method:
-    if replicas is not None and not (isinstance(replicas, int) and 1 <= replicas <= 1000):
-        raise ValueError(f"replicas must be an integer from 1 to 1000, not {replicas!r}")
-    match network:
-        case GeneralNetwork():
-            return GeneralSolver(network, Effort((replicas or _USUAL_REPLICAS) / _USUAL_REPLICAS))
-        case _ if replicas is not None:
-            raise ValueError("only the general network has replicas")
-        case AnnealedMaxProduct():
-            return AnnealedSolver(network)
-        case GatedNetwork():
-            return IsingMarginalSolver(network)
-        case IsingNetwork():
-            return IsingModeSolver(network)
-    raise TypeError(f"no solver runs a {type(network).__name__}")
+def main_method(checkpoint: Checkpoint, device: str, replicas: int | None = None) -> Method:
+    """Build the method that an engine with this checkpoint answers by.
+
+    Raises:
+        ValueError: If the checkpoint does not fit its architecture, or has no use for `replicas`.
+    """
+    if replicas is not None and checkpoint.architecture != SAMPLING:
+        raise ValueError("only the general network has replicas")
+    if replicas == 0:
+        return gated_method(checkpoint, device)
+    network = to_network(checkpoint, device)
+    if checkpoint.architecture == SAMPLING:
+        from pgmgnn.methods.general import GeneralSolver
+
+        weighing = cast("GeneralNetwork", network)
+        effort = Effort((replicas or _USUAL_REPLICAS) / _USUAL_REPLICAS)
+        if not is_tuned(checkpoint):
+            return GeneralSolver(weighing, effort)
+        from pgmgnn.methods.tuned import TunedSampler
+
+        return TunedSampler(weighing, effort, gated=gated_method(checkpoint, device))
+    if checkpoint.architecture == "annealed-map":
+        from pgmgnn.methods.annealed import AnnealedSolver
+
+        return AnnealedSolver(cast("AnnealedMaxProduct", network))
+    from pgmgnn.methods.ising import IsingMarginalSolver, IsingModeSolver
+
+    solvers = {"gated": IsingMarginalSolver, "vmpnn": IsingModeSolver}
+    if checkpoint.architecture not in solvers:
+        raise ValueError(f"no engine runs a {checkpoint.architecture!r} checkpoint on its own")
+    return solvers[checkpoint.architecture](cast("IsingNetwork", network))
+
+
+def gated_method(checkpoint: Checkpoint, device: str) -> "GatedMethod":
+    """Build the method that runs a general checkpoint's gated network alone."""
+    from pgmgnn.methods.gated import GatedMethod
+
+    network = cast("Estimator", to_network(gated_part(checkpoint), device))
+    return GatedMethod(network, partial(_shipped_gated, device) if is_tuned(checkpoint) else None)
+
+
+@cache
+def _shipped_gated(device: str) -> "GatedMethod":
+    return gated_method(Checkpoint.load("general"), device)

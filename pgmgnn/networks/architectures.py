@@ -1,53 +1,83 @@
 """Between a checkpoint and a live network."""
 
 import pkgutil
-import warnings
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TypeVar
 
 import torch
 
-from pgmgnn.networks.checkpoint import Checkpoint
+from pgmgnn.networks.checkpoint import GATED, Checkpoint, runnable
 from pgmgnn.networks.network import Network
+from pgmgnn.runtime.precision import single_precision
+
+Value = TypeVar("Value")
 
 # Stored checkpoints refer to these names, so a name never changes its meaning.
 ARCHITECTURES = {
     "general-sampling": "pgmgnn.networks.general.network:GeneralNetwork",
+    "general-gated": "pgmgnn.networks.estimator.network:Estimator",
     "annealed-map": "pgmgnn.networks.vmpnn.annealed:AnnealedMaxProduct",
     "gated": "pgmgnn.networks.gated.network:GatedNetwork",
     "vmpnn": "pgmgnn.networks.vmpnn.ising:VMPNN",
 }
-# The networks of these architectures are gone. Each maps to the shipped checkpoint that stands in.
-RETIRED = {"general": "general", "general-map": "general-map"}
 
 
-def runnable(checkpoint: Checkpoint) -> Checkpoint:
-    """Return the checkpoint, or with a warning the shipped one that replaces its architecture."""
-    if checkpoint.architecture not in RETIRED:
-        return checkpoint
-    replacement = RETIRED[checkpoint.architecture]
-    warnings.warn(
-        f"the checkpoint's architecture {checkpoint.architecture!r} is retired, so the shipped "
-        f"checkpoint {replacement!r} is used in its place; run fit again to tune that one",
-        stacklevel=2,
+def with_gated(checkpoint: Checkpoint, gated: Checkpoint) -> Checkpoint:
+    """Put a gated network into a checkpoint for marginals, in place of any that it has."""
+    rest = _without_gated(checkpoint)
+    weights = {f"{GATED}.{name}": weight for name, weight in gated.weights.items()}
+    return replace(
+        rest,
+        settings={**rest.settings, GATED: dict(gated.settings)},
+        recipe={**rest.recipe, GATED: dict(gated.recipe)},
+        weights={**rest.weights, **weights},
     )
-    return Checkpoint.load(replacement)
 
 
-def to_checkpoint(network: Network, recipe: Mapping[str, Any], seed: int) -> Checkpoint:
+def gated_part(checkpoint: Checkpoint) -> Checkpoint:
+    """Take out a checkpoint's gated network. One of format 1 has none, and gets the shipped one."""
+    if GATED not in checkpoint.settings:
+        checkpoint = Checkpoint.load("general")
+    weights = {
+        name.removeprefix(f"{GATED}."): weight
+        for name, weight in checkpoint.weights.items()
+        if name.startswith(f"{GATED}.")
+    }
+    recipe = checkpoint.recipe.get(GATED, {})
+    return Checkpoint("general-gated", checkpoint.settings[GATED], recipe, checkpoint.seed, weights)
+
+
+def is_tuned(checkpoint: Checkpoint) -> bool:
+    """Say whether `fit` made the checkpoint's gated network."""
+    recipe = checkpoint.recipe.get(GATED)
+    return GATED in checkpoint.settings and isinstance(recipe, dict) and recipe.get("name") == "fit"
+
+
+def _without_gated(checkpoint: Checkpoint) -> Checkpoint:
+    def others(fields: Mapping[str, Value]) -> dict[str, Value]:
+        return {name: value for name, value in fields.items() if name.split(".")[0] != GATED}
+
+    return replace(
+        checkpoint, settings=others(checkpoint.settings), weights=others(checkpoint.weights)
+    )
+
+
+def to_checkpoint(network: Network, recipe: Mapping[str, object], seed: int) -> Checkpoint:
     names = {location: name for name, location in ARCHITECTURES.items()}
     architecture = names[f"{type(network).__module__}:{type(network).__name__}"]
     weights = {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
     return Checkpoint(architecture, dict(network.settings), dict(recipe), seed, weights)
 
 
+@single_precision()
 def to_network(checkpoint: Checkpoint, device: str | torch.device = "cpu") -> Network:
     """Build the checkpoint's network on `device`, ready to predict.
 
     Raises:
         ValueError: The architecture is unknown, or the settings or weights do not fit it.
     """
-    checkpoint = runnable(checkpoint)
+    checkpoint = _without_gated(runnable(checkpoint))
     if checkpoint.architecture not in ARCHITECTURES:
         raise ValueError(
             f"the checkpoint has the unknown architecture {checkpoint.architecture!r}; "

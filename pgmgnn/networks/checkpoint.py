@@ -1,6 +1,7 @@
 """The checkpoint file: safetensors, with a JSON header and no pickle."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,13 @@ import safetensors.numpy
 from pgmgnn.model.domain import suggest
 from pgmgnn.runtime.files import PathLike, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Since version 2, a checkpoint for marginals holds a second network. Its settings and recipe stand
+# under this key, and the names of its weights start with it.
+GATED = "gated"
+SAMPLING = "general-sampling"  # the architecture of "general"
+# The networks of these architectures are gone. Each maps to the shipped checkpoint that stands in.
+RETIRED = {"general": "general", "general-map": "general-map"}
 SHIPPED = Path(__file__).parent / "shipped"
 _HEADER_KEY = "pgmgnn"
 _HEADER_FIELDS = {"architecture": str, "settings": dict, "recipe": dict, "seed": int}
@@ -25,7 +32,19 @@ def shipped_names() -> list[str]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Checkpoint:
-    """A trained network: what it is, how it was trained, and its weights."""
+    """A trained network: what it is, how it was trained, and its weights.
+
+    Attributes:
+        architecture: The kind of network, which says how the weights are read.
+        settings: The sizes and options that the network is built with.
+        recipe: How it was trained.
+        seed: The seed of that training.
+        weights: The arrays, by name.
+
+    Examples:
+        >>> Checkpoint.load("ising-vmpnn").architecture
+        'vmpnn'
+    """
 
     architecture: str
     settings: Mapping[str, Any]
@@ -34,14 +53,31 @@ class Checkpoint:
     weights: Mapping[str, np.ndarray]
 
     def save(self, path: PathLike) -> None:
-        header = {"format_version": FORMAT_VERSION}
+        """Write the checkpoint as a safetensors file.
+
+        Args:
+            path: The file, which is replaced whole or not at all.
+        """
+        # What version 1 can hold is written as that, so that older releases still open it.
+        header = {"format_version": FORMAT_VERSION if GATED in self.settings else 1}
         header |= {field: getattr(self, field) for field in _HEADER_FIELDS}
         content = safetensors.numpy.save(dict(self.weights), {_HEADER_KEY: json.dumps(header)})
         write_atomically(path, content)
 
     @staticmethod
     def load(name_or_path: PathLike) -> "Checkpoint":
-        """Read a shipped checkpoint, such as "general", or a file written by `save`."""
+        """Read a checkpoint.
+
+        Args:
+            name_or_path: A shipped name, such as "general", or a file that `save` wrote.
+
+        Returns:
+            The checkpoint. Loading runs no code from the file.
+
+        Raises:
+            FileNotFoundError: If it is neither.
+            ValueError: If the file is damaged, or from a newer release.
+        """
         path = _locate(name_or_path)
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
@@ -66,6 +102,19 @@ class Checkpoint:
 
 def as_checkpoint(source: Checkpoint | PathLike) -> Checkpoint:
     return source if isinstance(source, Checkpoint) else Checkpoint.load(source)
+
+
+def runnable(checkpoint: Checkpoint) -> Checkpoint:
+    """Return the checkpoint, or with a warning the shipped one that replaces its architecture."""
+    if checkpoint.architecture not in RETIRED:
+        return checkpoint
+    replacement = RETIRED[checkpoint.architecture]
+    warnings.warn(
+        f"the checkpoint's architecture {checkpoint.architecture!r} is retired, so the shipped "
+        f"checkpoint {replacement!r} is used in its place; run fit again to tune that one",
+        stacklevel=2,
+    )
+    return Checkpoint.load(replacement)
 
 
 def _locate(name_or_path: PathLike) -> Path:
@@ -95,4 +144,6 @@ def _read_header(metadata: Mapping[str, str]) -> dict[str, Any]:
     for field, kind in _HEADER_FIELDS.items():
         if not isinstance(header.get(field), kind):
             raise ValueError(f"its header has no valid {field!r}")
+    if not isinstance(header["settings"].get(GATED, {}), dict):
+        raise ValueError("its header has no valid settings for the gated network")
     return {field: header[field] for field in _HEADER_FIELDS}

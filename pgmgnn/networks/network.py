@@ -1,6 +1,6 @@
 """What every network has in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
@@ -8,6 +8,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.precision import single_precision
 
 Setting = int | float | str
@@ -43,6 +44,18 @@ def predicting(edges: int) -> Iterator[None]:
     threads = _openmp().limit(limits=1) if limited else nullcontext()
     with threads, single_precision(), torch.inference_mode():
         yield
+
+
+def passes(batch: Sequence[Factors], slots_per_pass: int) -> Iterator[Sequence[Factors]]:
+    """Cut a batch into runs of models, so that a network holds only a few of them at a time."""
+    first = 0
+    slots = 0
+    for last, factors in enumerate(batch, 1):
+        slots += factors.num_slots
+        if slots >= slots_per_pass or last == len(batch):
+            yield batch[first:last]
+            first = last
+            slots = 0
 
 
 @cache

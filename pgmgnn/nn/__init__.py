@@ -4,4 +4,7 @@ Each takes a batch of the graphs that `to_pyg(model, "state")` makes, and gives 
 state. An engine runs one through its `network` argument, as it does a module of your own.
 """
 
-__all__: list[str] = []
+from pgmgnn.nn.gated_gnn import GatedGNN
+from pgmgnn.nn.vmpnn import VMPNN
+
+__all__ = ["VMPNN", "GatedGNN"]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pgmgnn.io.pyg.state_graph import StateGraph
+from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.simplify.pruning import prune
 
@@ -24,7 +25,11 @@ class FactorNetwork(nn.Module):
     def forward(self, graph: StateGraph) -> Tensor:
         """Give one logit for each state of a graph, or of a batch of graphs.
 
-        A state that the evidence and the zeros plainly rule out gets a logit of -10,000.
+        Args:
+            graph: What `to_pyg(model, "state")` or a `DataLoader` of such graphs gives.
+
+        Returns:
+            The logits. A state that the evidence and the zeros plainly rule out gets -10,000.
 
         Raises:
             TypeError: if the graph is not of the "state" mapping.
@@ -36,11 +41,14 @@ class FactorNetwork(nn.Module):
                 f"not a {type(graph).__name__}"
             )
         pruning = prune(graph.to_factors())
-        logits = self.logits(pruning.factors)
-        settled = logits.new_tensor([IMPOSSIBLE_LOGIT, 0.0])
-        target = torch.as_tensor(pruning.state_target, device=logits.device)
-        return torch.cat([logits, settled])[target]
+        return with_settled_states(self.logits(pruning.factors), pruning.state_target)
 
     def logits(self, factors: Factors) -> Tensor:
         """Give one logit for each state of a pruned model, which may have no variables."""
         raise NotImplementedError
+
+
+def with_settled_states(logits: Tensor, state_target: Ints) -> Tensor:
+    """From a pruned model's logits, give those of the model that it was pruned from."""
+    settled = logits.new_tensor([IMPOSSIBLE_LOGIT, 0.0])
+    return torch.cat([logits, settled])[torch.as_tensor(state_target, device=logits.device)]

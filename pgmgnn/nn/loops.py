@@ -22,6 +22,7 @@ from pgmgnn.model.arrays import Flags, Ints, lengths, owners, ranges
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.structure import per_structure
 from pgmgnn.nn.layout import Layout, Pairs
+from pgmgnn.propagation.gating import LEAST_LOOP_RATIO, LOOP_KINDS, TINY_BELIEF
 from pgmgnn.runtime.segments import segment_sum
 
 _LONGEST = 4
@@ -29,8 +30,6 @@ _LONGEST = 4
 # these. That bounds the work for each variable, by a rule that does not depend on any order.
 _MOST_STATES = 6
 _MOST_LINKS = {2: 32, 3: 20, 4: 12}  # by the loop's length
-_TINY = 1e-6  # of a belief; rounding decides the ratios of smaller ones
-_LEAST_RATIO = 0.02
 
 
 class Loops(NamedTuple):
@@ -44,17 +43,18 @@ class Loops(NamedTuple):
     # (2, 4, states, loops) the slots by which a loop enters and leaves each of its variables; one
     # past the last slot stands for padding.
     slots: Tensor
+    lengths: Tensor  # (loops,)
 
 
 def loop_corrections(layout: Layout, loops: Loops, conditionals: Tensor, beliefs: Tensor) -> Tensor:
-    """Give each slot the sum of log(1 + (C_1 ... C_n)(x, x) / b(x)) over the loops through its edge.
+    """Give each slot the sum of log(1 + (C_1 ... C_n)(x, x) / b(x)) over its edge's loops.
+
+    The result is (3, slots): the loops of two, three and four factors are summed apart.
 
     Args:
         conditionals: (pairs,) P(x_j | x_i).
         beliefs: (slots,) b_f(x_i).
     """
-    if not loops.slots.numel():
-        return torch.zeros_like(beliefs)
     roots = (beliefs + 1e-12).sqrt()
     both_ways = (conditionals * conditionals.index_select(0, layout.pair_reverse) + 1e-12).sqrt()
     independent = roots.index_select(0, layout.pair_receiver)
@@ -65,9 +65,11 @@ def loop_corrections(layout: Layout, loops: Loops, conditionals: Tensor, beliefs
     halves = (steps[:, :, :, None] * steps.roll(-1, 0)[:, None]).sum(dim=2)
     diagonals = (halves * halves.roll(2, 0).transpose(1, 2)).sum(dim=2)
     entering, leaving = _select(torch.cat([roots, roots.new_ones(1)]), loops.slots)
-    ratios = 1 + diagonals / (entering * leaving + _TINY)
-    terms = ratios.clamp(min=_LEAST_RATIO).log().flatten().repeat(2)
-    return segment_sum(terms, loops.slots.flatten(), len(beliefs) + 1)[:-1]
+    ratios = 1 + diagonals / (entering * leaving + TINY_BELIEF)
+    terms = ratios.clamp(min=LEAST_LOOP_RATIO).log().flatten().repeat(2)
+    width = len(beliefs) + 1
+    places = (loops.lengths - 2) * width + loops.slots
+    return segment_sum(terms, places.flatten(), LOOP_KINDS * width).view(-1, width)[:, :-1]
 
 
 def _select(values: Tensor, index: Tensor) -> Tensor:
@@ -92,8 +94,10 @@ def find_loops(factors: Factors, device: torch.device) -> Loops:
 
     matrices = []
     slots = []
+    loop_lengths = []
     for some in found:
         length, count = some.shape
+        loop_lengths.append(np.full(count, length))
         rows = slots_of(links.from_edge[some])
         columns = slots_of(links.to_edge[some])
         own_slots = np.full((2, _LONGEST, size, count), no_slot)
@@ -109,6 +113,7 @@ def find_loops(factors: Factors, device: torch.device) -> Loops:
     return Loops(
         torch.as_tensor(np.concatenate(matrices, axis=-1), device=device),
         torch.as_tensor(np.concatenate(slots, axis=-1), device=device),
+        torch.as_tensor(np.concatenate(loop_lengths), device=device),
     )
 
 

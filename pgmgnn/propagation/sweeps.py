@@ -54,7 +54,7 @@ def sweeper(wiring: Wiring) -> Callable[[Wiring, Floats, Floats, float, float, i
     if len(factors.edge_variable) < 4 * _RUN or factors.arities.mean() > 2.5:
         return _sweep_any
     is_binary = factors.num_entries == 4 * factors.num_factors and not wiring.maximise
-    return _sweep_binary_runs if is_binary else _sweep_pair_runs
+    return _sweep_binary_runs if is_binary else sweep_pair_runs
 
 
 @kernel
@@ -87,7 +87,7 @@ def _sweep_binary_runs(
 
 
 @kernel
-def _sweep_pair_runs(
+def sweep_pair_runs(
     wiring: Wiring,
     messages: Floats,
     totals: Floats,

@@ -1,53 +1,75 @@
-"""Tuning a general checkpoint to a user's own models."""
+"""Tuning a network to a user's own models."""
 
-import itertools
 import math
-import time
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TypeVar, overload
 
 import joblib
-import numpy as np
-import torch
-from torch_geometric.data import Data
-from tqdm import tqdm
+from torch.nn import Module
 
-from pgmgnn.methods.method import each_possible
-from pgmgnn.model.factors import Factors
-from pgmgnn.networks.architectures import runnable, to_checkpoint, to_network
-from pgmgnn.networks.checkpoint import Checkpoint, as_checkpoint
+from pgmgnn.elimination.reduction import reduce
+from pgmgnn.engines.arguments import real_number, whole_number
+from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.model.ising import check_ising
+from pgmgnn.networks.architectures import to_checkpoint, to_network
+from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint, as_checkpoint, runnable
+from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.devices import training_device
 from pgmgnn.runtime.files import PathLike
-from pgmgnn.runtime.jobs import job_map
 from pgmgnn.runtime.precision import single_precision
-from pgmgnn.training import annealed_tuning, general_tuning
-from pgmgnn.training.batches import in_batches
-from pgmgnn.training.loop import require_lightning, train
-from pgmgnn.training.objective import Schedule
-from pgmgnn.training.pieces import loopy_cores, pieces_in_turn
+from pgmgnn.simplify.pruning import prune
+from pgmgnn.training.dataset import Task, check_task, listed_models
+from pgmgnn.training.fitting.annealed import tune_annealed
+from pgmgnn.training.fitting.gated import tune_gated
+from pgmgnn.training.fitting.job import Job
+from pgmgnn.training.fitting.modules import train_module
+from pgmgnn.training.loop import require_lightning
 from pgmgnn.training.run_folders import run_cache
-from pgmgnn.training.shards import load_shard, save_shard
-from pgmgnn.training.tuning import Tuning
 
-_DEFAULT_STEPS, _DEFAULT_EXAMPLES = 800, 400
-# With a time limit, these are only ceilings.
-_MOST_STEPS, _MOST_EXAMPLES = 100_000, 4000
-_GROUP = 24  # pieces labelled between looks at the clock
-_SHARDS = "held-back.pt", "training.pt"
-_TUNINGS = {
-    "general-sampling": general_tuning.TUNING,
-    "annealed-map": annealed_tuning.TUNING,
-}
+OwnModule = TypeVar("OwnModule", bound=Module)
+
 _SHIPPED = {"marginals": "general", "map": "general-map"}
+_ARCHITECTURES = {"marginals": (SAMPLING, "gated"), "map": ("annealed-map", "gated", "vmpnn")}
+
+
+@overload
+def fit(
+    models: Iterable[object],
+    task: Task = ...,
+    init: Checkpoint | PathLike | None = ...,
+    time_limit: float | None = ...,
+    seed: int = ...,
+    *,
+    device: str = ...,
+    steps: int | None = ...,
+    run_folder: PathLike | None = ...,
+    show_progress: bool = ...,
+) -> Checkpoint: ...
+
+
+@overload
+def fit(
+    models: Iterable[object],
+    task: Task = ...,
+    init: OwnModule = ...,
+    time_limit: float | None = ...,
+    seed: int = ...,
+    *,
+    device: str = ...,
+    steps: int | None = ...,
+    run_folder: PathLike | None = ...,
+    show_progress: bool = ...,
+) -> OwnModule: ...
 
 
 @single_precision()
 def fit(
-    models: Iterable[Any],
-    task: Literal["marginals", "map"] = "marginals",
-    init: Checkpoint | PathLike = "general",
+    models: Iterable[object],
+    task: Task = "marginals",
+    init: Checkpoint | PathLike | Module | None = "general",
     time_limit: float | None = None,
     seed: int = 0,
     *,
@@ -55,98 +77,104 @@ def fit(
     steps: int | None = None,
     run_folder: PathLike | None = None,
     show_progress: bool = True,
-) -> Checkpoint:
-    """Tune a checkpoint to models like these. They need no labels.
+) -> Checkpoint | Module:
+    """Tune a network to models like these, at their own size. They need no labels from you.
 
-    Marginals are learned from exact answers, on a whole model where it is small and on pieces of it
-    where it is not. MAP is learned from the free energy. Some data is held back; its error before
-    and after is printed, and if that did not fall, the starting checkpoint is returned.
+    Marginals are learned from elimination where that is quick, and otherwise from the sampler. MAP
+    is learned from the free energy. Some models are held back. They choose the weights and
+    calibrate the error bars, and their error before and after is printed. If it did not fall, the
+    starting weights come back.
 
     Args:
-        init: where to start. For `task="map"`, "general" stands for "general-map".
-        time_limit: seconds to spend. Without it, the run is repeatable.
-        steps: how many training steps; by default 800, or all that fit in `time_limit`.
-        run_folder: where to keep progress, so that the same call resumes an interrupted run.
+        models: Any models that an engine takes, or a single one. Hundreds are better than a few.
+        task: "marginals" or "map".
+        init: Where to start: a checkpoint, its name or its path; None, for untrained weights; or a
+            torch module that reads `to_pyg`'s "state" graphs. For MAP, "general" stands for
+            "general-map".
+        time_limit: The seconds to spend. Without it, a seed gives the same result each time.
+        seed: It picks the held-back models, the examples and the batches.
+        device: Where to train, such as "cuda".
+        steps: How many training steps to take. The default is 800, or all that fit in the time.
+        run_folder: Where to keep progress, so that the same call resumes an interrupted run.
+        show_progress: Whether to show progress bars.
+
+    Returns:
+        A `Checkpoint` for an engine's `checkpoint` argument. If `init` is a module, that module
+        itself comes back trained, for an engine's `network` argument.
+
+    Raises:
+        ValueError: If an argument is not valid, or the models leave nothing to learn.
+        ImpossibleEvidenceError: If a model plainly has no state of positive probability.
+        ModuleNotFoundError: If the `train` extra is not installed.
+
+    Examples:
+        >>> from pgmgnn import GNNInference, ising_model
+        >>> models = [ising_model("grid", 16, seed=seed) for seed in range(12)]
+        >>> tuned = fit(models, steps=5, show_progress=False)  # doctest: +ELLIPSIS
+        Hellinger error on ...
+        >>> GNNInference(models[0], checkpoint=tuned, replicas=0).marginals().method
+        'gated'
     """
-    began = time.monotonic()
+    limit = math.inf if time_limit is None else real_number(time_limit, "time_limit", "(0, inf)")
+    budget = Budget.starting_now(time_limit, seed)
     require_lightning()
-    if task not in _SHIPPED:
-        raise ValueError(f"task must be 'marginals' or 'map', not {task!r}")
-    for name, value in (("time_limit", time_limit), ("steps", steps)):
-        if value is not None and not 0 < value < math.inf:
-            raise ValueError(f"{name} must be a positive number, not {value!r}")
+    check_task(task)
+    if steps is not None:
+        steps = whole_number(steps, "steps", 1)
     device = training_device(device)
-    start = runnable(as_checkpoint(_SHIPPED[task] if init == "general" else init))
-    job = _TUNINGS.get(start.architecture)
-    if job is None or job.task != task:
-        raise ValueError(
-            f"task {task!r} needs a {_SHIPPED[task]!r} init, not a {start.architecture!r} one"
-        )
-    cores = loopy_cores(models, task == "map")
-    steps = int(steps or (_DEFAULT_STEPS if time_limit is None else _MOST_STEPS))
-    count = min(_DEFAULT_EXAMPLES, 24 + steps) if time_limit is None else _MOST_EXAMPLES
-    limit = math.inf if time_limit is None else time_limit
-
-    folder = None
+    start = init if init is None or isinstance(init, Module) else _checkpoint(init, task)
+    listed = listed_models(models)
+    factors = [model.factors for model in listed]
+    job = Job(factors, task, budget, limit, steps, device, None, show_progress)
     if run_folder is not None:
-        # Named for the whole job, so that a changed job does not resume another's run.
-        job_hash = joblib.hash([list(map(tuple, cores)), start.weights, limit, steps, seed])
-        folder = run_cache(Path(run_folder), "fit", job_hash)
-    if folder and (folder / "training.pt").exists():
-        held_back, training = (load_shard(folder / name, job.kind) for name in _SHARDS)
-    else:
-        training, held_back = _examples(
-            cores, job, seed, count, began + job.labelling_share * limit, show_progress
-        )
-        if folder:
-            for name, examples in zip(_SHARDS, (held_back, training), strict=True):
-                save_shard(folder / name, examples)
-    if not training or not held_back:
-        raise ValueError("the models give too few loopy pieces that are small enough to train on")
+        job = replace(job, folder=run_cache(Path(run_folder), "fit", _fingerprint(job, start)))
 
-    network = to_network(start, device)
-    before, of_bp = _mean_errors(network, job, held_back)
-    remaining = None if time_limit is None else max(0.97 * limit - (time.monotonic() - began), 0.1)
-    schedule = Schedule(steps, job.learning_rate, 6, remaining, job.optimizer)
-    objective = job.objective(network, training, held_back, seed)
-    train(network, objective, schedule, folder and folder / "state.ckpt", show_progress)
-    after, _ = _mean_errors(network, job, held_back)
-
-    verdict = "" if after < before else "; no better, so the starting weights are returned"
-    print(
-        f"{job.measure} on {len(held_back)} held-back examples: "
-        f"BP {of_bp:.4g}, before {before:.4g}, after {after:.4g}{verdict}"
-    )
-    if not after < before:
+    if isinstance(start, Module):
+        _check_possible(listed)
+        train_module(job, start)
         return start
-    errors = {"bp": of_bp, "before": before, "after": after}
-    recipe = {"name": "fit", "task": task, "examples": len(training), "held_back": errors}
-    return to_checkpoint(network, recipe | {"init": dict(start.recipe)}, seed)
+    if start is not None and start.architecture in ("gated", "vmpnn"):
+        return _tune_ising(job, listed, start)
+    _check_possible(listed)
+    if not any(reduce(prune(one).factors).core.num_variables for one in factors):
+        raise ValueError("reduction solves these models exactly, so there is nothing to learn")
+    return (tune_annealed if task == "map" else tune_gated)(job, start)
 
 
-def _examples(
-    cores: list[Factors], job: Tuning, seed: int, count: int, deadline: float, show_progress: bool
-) -> tuple[list[Data], list[Data]]:
-    pieces = itertools.islice(
-        pieces_in_turn(cores, job.task == "map", np.random.default_rng(seed)), count
-    )
-    training: list[Data] = []
-    held_back: list[Data] = []
-    with tqdm(desc="labelling", unit=" pieces", disable=not show_progress) as bar:
-        while group := list(itertools.islice(pieces, _GROUP)):
-            made = job_map(partial(each_possible, job.example), [[piece] for piece in group])
-            for piece, (example,) in zip(group, made, strict=True):
-                if example is not None:
-                    (held_back if piece.held_back else training).append(example)
-            bar.update(len(group))
-            if time.monotonic() > deadline:
-                break
-    return training, held_back
+def _checkpoint(init: Checkpoint | PathLike, task: Task) -> Checkpoint:
+    start = runnable(as_checkpoint(_SHIPPED[task] if init == "general" else init))
+    if start.architecture not in _ARCHITECTURES[task]:
+        raise ValueError(
+            f"task {task!r} needs a {_SHIPPED[task]!r} init or one of the papers' networks for "
+            f"that task, not a {start.architecture!r} one"
+        )
+    return start
 
 
-@torch.no_grad()
-def _mean_errors(network: Any, job: Tuning, examples: list[Data]) -> tuple[float, float]:
-    own, of_bp = np.sum(
-        [job.errors(network, batch) for batch in in_batches(examples, network.device)], axis=0
-    )
-    return float(own / len(examples)), float(of_bp / len(examples))
+def _tune_ising(job: Job, models: list[FactorModel], start: Checkpoint) -> Checkpoint:
+    for model in models:
+        check_ising(model)
+    network = to_network(start, job.device)
+    errors = train_module(job, network)
+    if not errors["after"] < errors["before"]:
+        return start
+    return to_checkpoint(network, job.recipe(start, errors), job.budget.seed)
+
+
+def _check_possible(models: list[FactorModel]) -> None:
+    for index, model in enumerate(models):
+        try:
+            prune(model.factors)
+        except ImpossibleEvidenceError:
+            message = f"model {index} has no state of positive probability"
+            raise ImpossibleEvidenceError(message) from None
+
+
+def _fingerprint(job: Job, start: Checkpoint | Module | None) -> str:
+    """Name the whole job, so that a changed one does not resume another's run.
+
+    A module's weights are left out. They are drawn anew in each process, and a run restores them.
+    """
+    network = repr(start) if isinstance(start, Module) else start and start.weights
+    settings = job.task, job.time_limit, job.given_steps, job.budget.seed
+    return joblib.hash([list(map(tuple, job.models)), network, *settings])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,13 +12,10 @@ from pgmgnn.networks.general.network import GeneralNetwork, Prediction
 from pgmgnn.runtime.segments import segment_max, segment_mean
 from pgmgnn.training.batches import drawn_batch, in_batches
 from pgmgnn.training.objective import Objective
-from pgmgnn.training.pieces import Piece
-from pgmgnn.training.sampled import Sampled, sampled
-from pgmgnn.training.tuning import Tuning
+from pgmgnn.training.sampled import Sampled
 
 # A little above the nine in ten that is promised, since new families are covered less well.
 _COVERAGE = 0.945
-_TUNING_SCALE = 0.3  # of the default effort, so that there is time for more examples
 _SMOOTHING = 1e-9  # Hellinger distance has a kink at zero
 
 
@@ -80,15 +76,3 @@ def _quantile_loss(bound: Tensor, miss: Tensor, floor: float) -> Tensor:
 
 def _model_means(batch: Sampled, values: Tensor) -> Tensor:
     return segment_mean(values, model_of(batch), len(batch.runs))
-
-
-def _example(piece: Piece) -> Sampled:
-    return sampled(piece.factors, [_TUNING_SCALE], np.random.default_rng(piece.seed))[0]
-
-
-def _errors(network: GeneralNetwork, batch: Sampled) -> tuple[float, float]:
-    own = hellinger_errors(batch, network(batch).probabilities)
-    return own.sum().item(), bp_errors(batch).sum().item()
-
-
-TUNING = Tuning("marginals", "Hellinger error", Sampled, _example, general_objective, _errors, 0.75)

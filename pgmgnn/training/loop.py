@@ -3,7 +3,8 @@
 import importlib.util
 from pathlib import Path
 
-from pgmgnn.networks.network import Network
+from torch.nn import Module
+
 from pgmgnn.runtime.precision import single_precision
 from pgmgnn.training.objective import Objective, Schedule
 
@@ -18,7 +19,7 @@ def require_lightning() -> None:
 
 @single_precision()
 def train(
-    network: Network,
+    network: Module,
     objective: Objective,
     schedule: Schedule,
     state_file: Path | None = None,

@@ -17,14 +17,14 @@ import pytorch_lightning as lightning
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from torch import Tensor
+from torch.nn import Module
 from tqdm import tqdm
 
-from pgmgnn.networks.network import Network
 from pgmgnn.training.objective import Objective, Schedule
 
 
 def run_trainer(
-    network: Network,
+    network: Module,
     objective: Objective,
     schedule: Schedule,
     state_file: Path | None,
@@ -36,7 +36,7 @@ def run_trainer(
         verbose=False,
     )
     trainer = lightning.Trainer(
-        **_placement(device := network.device),
+        **_placement(device := next(network.parameters()).device),
         max_steps=schedule.steps,
         gradient_clip_val=1.0,
         callbacks=[timer],
@@ -95,7 +95,7 @@ def _placement(device: torch.device) -> dict[str, Any]:
 class _Run(lightning.LightningModule):
     def __init__(
         self,
-        network: Network,
+        network: Module,
         objective: Objective,
         schedule: Schedule,
         timer: lightning.callbacks.Timer,

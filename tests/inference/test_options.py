@@ -15,7 +15,7 @@ from tests.builders import grid
         ("TRWInference", "factor_weight", 0),
         ("MPLPInference", "max_iterations", 2.5),
         ("ExactInference", "memory_limit", -1),
-        ("GNNInference", "replicas", 0),
+        ("GNNInference", "replicas", -1),
         ("GNNInference", "device", "cuda:99"),
     ],
 )

@@ -8,7 +8,7 @@ from pgmpy.inference import VariableElimination
 from pgmgnn import Checkpoint, FactorModel, GNNInference, LoopyBPInference, ising_model
 from pgmgnn.io.from_ising import from_ising
 from pgmgnn.io.pyg.ising import VariableGraph
-from pgmgnn.methods.learned import solver_for
+from pgmgnn.methods.ising import IsingMarginalSolver
 from pgmgnn.model.ising import Ising
 from pgmgnn.networks.architectures import to_network
 from pgmgnn.networks.gated.network import GatedNetwork
@@ -114,8 +114,8 @@ def test_attention_does_not_depend_on_the_batch(mapping):
     tiny = from_ising(TINY).factors
     other = FactorModel.from_pgmpy(ising_model("complete", 9, seed=0)).factors
 
-    [alone] = solver_for(network).marginals([tiny], FIXED_WORK)
-    [_, together, _] = solver_for(network).marginals([other, tiny, other], FIXED_WORK)
+    [alone] = IsingMarginalSolver(network).marginals([tiny], FIXED_WORK)
+    [_, together, _] = IsingMarginalSolver(network).marginals([other, tiny, other], FIXED_WORK)
 
     np.testing.assert_allclose(together.probabilities, alone.probabilities, atol=1e-5)
 
@@ -170,7 +170,7 @@ def test_a_variable_whose_neighbours_are_all_observed_is_exact(checkpoint):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_extreme_parameters_give_positive_probabilities(variant):
     extreme = Ising(TINY.bias * [1e90, -1e4, 0, 1], TINY.pairs, TINY.coupling * [1e90, 1, 1e4, 0])
-    [estimate] = solver_for(untrained(**VARIANTS[variant])).marginals(
+    [estimate] = IsingMarginalSolver(untrained(**VARIANTS[variant])).marginals(
         [from_ising(extreme).factors], FIXED_WORK
     )
     assert (estimate.probabilities > 0).all()

@@ -2,72 +2,26 @@
 Neural Networks - Reproduction and Extension". Equation numbers are that paper's.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
 
 from pgmgnn.io.pyg.ising import VariableGraph, reverse
-from pgmgnn.model.domain import suggest
 from pgmgnn.networks.ising import IsingNetwork, mlp
+from pgmgnn.nn.choices import AGGREGATIONS, UPDATES, Sum, SumPassing, choose
 from pgmgnn.runtime.segments import segment_sum
 
 _MAX_INPUT = 5.0  # a stronger coupling or bias acts on a neighbour much as this one does
 _BIAS_GAIN = 4.0  # the paper's biases are this many times weaker than its couplings
-_MAX_SCORE = 3.0
 
 
-class Sum(nn.Module):
-    """An aggregation is `finish(sum of terms(v))`. So one that leaves out a single value, as
-    equation 8 does for each neighbour in turn, costs only a subtraction.
-    """
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-
-    def terms(self, values: Tensor) -> Tensor:
-        return values
-
-    def finish(self, sums: Tensor) -> Tensor:
-        return sums
-
-
-class Attention(Sum):
-    """Weights from a softmax over what one receiver gets, times the count of what it gets.
-
-    Even weights thus give the plain sum; a weighted mean could not tell ten like neighbours from
-    one. Scores are bounded, so that no term swamps the rest of a float32 sum.
-    """
-
-    def __init__(self, size: int) -> None:
-        super().__init__(size)
-        self.score = nn.Sequential(nn.Linear(size, 16), nn.LeakyReLU(), nn.Linear(16, 1), nn.Tanh())
-
-    def terms(self, values: Tensor) -> Tensor:
-        weight = (_MAX_SCORE * self.score(values)).exp()
-        return torch.cat([weight * values, weight, torch.ones_like(weight)], dim=1)
-
-    def finish(self, sums: Tensor) -> Tensor:
-        weighted, weight, count = sums.split([sums.shape[1] - 2, 1, 1], dim=1)
-        return weighted * (count / weight.clamp(min=1e-6))
-
-
-class _SumPassing(MessagePassing):
-    """PyG's own sum adds in an order that does not repeat on a GPU."""
-
-    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
-        return segment_sum(inputs, index, dim_size)
-
-
-class VariableMapping(_SumPassing):
+class VariableMapping(SumPassing):
     """A hidden state for each variable.
 
     The first and last layers of the MLP M are linear, so they run once per variable, not per edge.
     """
 
     def __init__(self, state_size: int, hidden_size: int, aggregation: type[Sum]) -> None:
-        super().__init__(aggr="sum")
+        super().__init__()
         self.sender = nn.Linear(state_size, hidden_size, bias=False)
         self.receiver = nn.Linear(state_size, hidden_size, bias=False)
         self.hidden = nn.Linear(hidden_size, hidden_size)
@@ -92,7 +46,7 @@ class VariableMapping(_SumPassing):
         return state
 
 
-class MessageMapping(_SumPassing):
+class MessageMapping(SumPassing):
     """A hidden state for each directed edge.
 
     This passes messages along the edges of `MessageGraph` without listing them, since their number
@@ -100,7 +54,7 @@ class MessageMapping(_SumPassing):
     """
 
     def __init__(self, state_size: int, hidden_size: int, aggregation: type[Sum]) -> None:
-        super().__init__(aggr="sum")
+        super().__init__()
         self.sender = nn.Linear(state_size, hidden_size, bias=False)
         self.hidden = nn.Linear(hidden_size, hidden_size)
         self.output = nn.Linear(hidden_size, state_size, bias=False)
@@ -124,17 +78,7 @@ class MessageMapping(_SumPassing):
         return segment_sum(state, graph.edge_index[1], graph.num_nodes)
 
 
-_CHOICES: dict[str, dict[str, Any]] = {
-    "mapping": {"variable": VariableMapping, "message": MessageMapping},
-    "update": {"gru": nn.GRUCell, "lstm": nn.LSTMCell},
-    "aggregation": {"sum": Sum, "attention": Attention},
-}
-
-
-def _choose(setting: str, value: str) -> Any:
-    if value not in _CHOICES[setting]:
-        raise ValueError(f"unknown {setting} {value!r}; {suggest(value, list(_CHOICES[setting]))}")
-    return _CHOICES[setting][value]
+_MAPPINGS = {"variable": VariableMapping, "message": MessageMapping}
 
 
 class GatedNetwork(IsingNetwork):
@@ -161,9 +105,9 @@ class GatedNetwork(IsingNetwork):
         )
         self.steps = steps
         self.edge_input = nn.Linear(3, hidden_size)  # the part of M's first layer that reads e_ij
-        pool = _choose("aggregation", aggregation)
-        self.mapping = _choose("mapping", mapping)(state_size, hidden_size, pool)
-        self.cell = _choose("update", update)(state_size, state_size)
+        pool = choose("aggregation", aggregation, AGGREGATIONS)
+        self.mapping = choose("mapping", mapping, _MAPPINGS)(state_size, hidden_size, pool)
+        self.cell = choose("update", update, UPDATES)(state_size, state_size)
         self.readout = mlp(state_size, hidden_size, hidden_size, 1)
 
     def forward(self, graph: VariableGraph) -> Tensor:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from pgmgnn.networks.architectures import to_checkpoint
+from pgmgnn.networks.architectures import to_checkpoint, with_gated
 from pgmgnn.networks.checkpoint import Checkpoint
 from pgmgnn.networks.general.network import GeneralNetwork
 from pgmgnn.runtime.jobs import job_map
@@ -19,6 +19,7 @@ from pgmgnn.training.generators.families import FAMILIES, LARGE, LEFT_OUT
 from pgmgnn.training.loop import train
 from pgmgnn.training.muon import Muon
 from pgmgnn.training.objective import Schedule
+from pgmgnn.training.recipes.general_gated import train_general_gated
 from pgmgnn.training.recipes.run import Run
 from pgmgnn.training.sampled import Sampled, generated
 from pgmgnn.training.seeding import seeded
@@ -81,7 +82,7 @@ def train_general(run: Run) -> Checkpoint:
         "learning_rate": LEARNING_RATE,
         "validation_loss": loss,
     }
-    return to_checkpoint(network, recipe, run.seed)
+    return with_gated(to_checkpoint(network, recipe, run.seed), train_general_gated(run))
 
 
 def generate(run: Run, source: Source) -> list[Sampled]:

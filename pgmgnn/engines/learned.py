@@ -1,0 +1,114 @@
+"""From an engine's options to the learned methods that it runs.
+
+torch takes seconds to import, so nothing here loads it before a network is needed.
+"""
+
+import copy
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import TYPE_CHECKING, cast
+
+from pgmgnn.engines.arguments import whole_number
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.methods.anytime import ModeMethod
+from pgmgnn.methods.lazy import Lazy
+from pgmgnn.methods.method import Ability, Method
+from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint, as_checkpoint, runnable, shipped_names
+from pgmgnn.runtime.budget import off_the_clock
+from pgmgnn.runtime.files import PathLike
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+_MOST_REPLICAS = 1000
+_SAMPLER = (
+    Ability.MARGINALS
+    | Ability.COUNTS
+    | Ability.DRAWS
+    | Ability.ERRORS
+    | Ability.MORE_TIME
+    | Ability.ACCURACY
+)
+_GATED = Ability.MARGINALS | Ability.ERRORS | Ability.BATCHES
+# These are the seconds that one model usually takes, for planning before the method is loaded.
+_SAMPLER_SECONDS = 1.0
+_GATED_SECONDS = 0.02
+
+
+@dataclass(eq=False)
+class Networks:
+    """A checkpoint on a device. It builds each of its methods once, on first use."""
+
+    checkpoint: Checkpoint
+    device: str
+    _methods: dict[int | None, Method] = field(default_factory=dict)
+
+    @staticmethod
+    def of(source: Checkpoint | PathLike, device: str) -> "Networks":
+        """Queries leave a network as it is, so engines share a shipped one. A file may change."""
+        if isinstance(source, str) and source in shipped_names():
+            return _shipped(source, device)
+        return Networks(runnable(as_checkpoint(source)), device)
+
+    def method(self, replicas: int | None = None) -> Method:
+        if replicas not in self._methods:
+            with off_the_clock():
+                from pgmgnn.methods.learned import main_method
+
+                self._methods[replicas] = main_method(self.checkpoint, self.device, replicas)
+        return self._methods[replicas]
+
+    def mode_method(self) -> ModeMethod:
+        return cast(ModeMethod, self.method())
+
+    def lazy_sampler(self) -> Method:
+        return Lazy("gnn", _SAMPLER, _SAMPLER_SECONDS, self.method)
+
+    def lazy_gated(self) -> Method:
+        return Lazy("gated", _GATED, _GATED_SECONDS, partial(self.method, 0))
+
+
+@cache
+def _shipped(name: str, device: str) -> Networks:
+    return Networks(Checkpoint.load(name), device)
+
+
+def for_auto(source: Checkpoint | PathLike, device: str) -> tuple[Networks, Networks]:
+    """Give the networks for marginals and for best states. `source` replaces one of the two."""
+    given = Networks.of(source, device)
+    if given.checkpoint.architecture == SAMPLING:
+        return given, _shipped("general-map", device)
+    if given.checkpoint.architecture == "annealed-map":
+        return _shipped("general", device), given
+    raise ValueError(
+        'checkpoint must be "general", "general-map" or one that was tuned from them, not one of '
+        f"the architecture {given.checkpoint.architecture!r}; GNNInference takes the others"
+    )
+
+
+def checkpoint_strategy(
+    name: str, source: Checkpoint | PathLike, device: str, replicas: int | None = None
+) -> Strategy:
+    if replicas is not None and whole_number(replicas, "replicas", 0) > _MOST_REPLICAS:
+        raise ValueError(f"replicas must be at most {_MOST_REPLICAS}, not {replicas!r}")
+    networks = Networks.of(source, device)
+    method = networks.method(replicas)
+    rough = (networks.lazy_gated(),) if Ability.DRAWS in method.abilities else ()
+    return Strategy(name, (method,), rough=rough, check=getattr(method, "check", None))
+
+
+def module_strategy(name: str, module: "Module", mapping: str, device: str) -> Strategy:
+    from pgmgnn.methods.module import ModuleMarginals, ModuleMode
+
+    method = (ModuleMarginals if name == "gnn" else ModuleMode)(module, mapping)
+    if device != "cpu":
+        # The user's own module stays where it is.
+        method = type(method)(copy.deepcopy(module).to(device), mapping)
+    return Strategy(name, (method,), check=method.check)
+
+
+def refuse_unused(reason: str, **is_given: bool) -> None:
+    """Raise for an option that would have no effect."""
+    for option, is_set in is_given.items():
+        if is_set:
+            raise ValueError(f"{option} has no use {reason}")

@@ -1,0 +1,199 @@
+"""The gated network alone: one pass for each model, with no sampler."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pgmgnn.costs import COSTS
+from pgmgnn.elimination.eliminate import Elimination
+from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
+from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate, each_possible
+from pgmgnn.model.arrays import Floats, Ints, owners
+from pgmgnn.model.factors import Beliefs, Factors
+from pgmgnn.networks.estimator.inputs import Inputs
+from pgmgnn.networks.estimator.network import Estimator
+from pgmgnn.networks.network import passes, predicting
+from pgmgnn.propagation.fitting import fitted
+from pgmgnn.propagation.modes import Modes, two_modes
+from pgmgnn.runtime.budget import FIXED_WORK, Budget
+from pgmgnn.runtime.memory import require_memory
+from pgmgnn.search.decoding import decode
+
+_SLOTS_PER_PASS = 50_000  # so that a long batch holds the inputs of only a few models at a time
+_BYTES_PER_SLOT = 1500
+_SECONDS_PER_SLOT_AND_STEP = 2.5e-7
+_LEAST_ERROR = 1e-6  # The network works in float32.
+# With nothing to check it against, the doubt about an unfamiliar model is raised this much.
+_UNFAMILIAR_SCALE, _UNFAMILIAR_DOUBT = 2.0, 0.05
+
+
+class Core(NamedTuple):
+    """A model, with the loopy core that is left once its leaves and chains are summed out."""
+
+    whole: Factors
+    reduction: Reduction
+    modes: Modes
+
+    @staticmethod
+    def of(factors: Factors) -> "Core | None":
+        """Reduce a pruned model and run BP on its core. A forest has none, and gives None."""
+        if COSTS.reduces and factors.is_shared and is_reducible(factors):
+            return None
+        require_memory(_BYTES_PER_SLOT * factors.num_slots, "the gated network")
+        reduction = reduce(factors) if COSTS.reduces else Reduction(factors.unshared(), [])
+        if not reduction.core.num_factors:
+            return None
+        return Core(factors, reduction, two_modes(reduction.core))
+
+    def inputs(self, device: torch.device) -> Inputs:
+        return Inputs.of(self.reduction.core, self.modes, device)
+
+    def states(self) -> Ints:
+        """For each of the core's states, the whole model's."""
+        states = np.arange(len(self.whole.unary))
+        for step in self.reduction.steps:
+            if isinstance(step, Elimination):
+                states = states[step.kept[owners(step.original.state_start)]]
+            else:
+                states = states[step.state_target >= 0]
+        return states
+
+
+class Answer(NamedTuple):
+    """The network's answer for a whole model, before its doubt becomes an error bar."""
+
+    beliefs: Beliefs
+    doubt: Floats  # (states,)
+    log_z: float
+    is_familiar: bool
+
+
+@dataclass(frozen=True)
+class GatedMethod(Method):
+    """Sums out leaves and chains, which solves a forest exactly, and runs the network on the rest.
+
+    log Z is the Bethe estimate, and has no error bar.
+
+    Attributes:
+        second_opinion: gives the shipped network's method, if this one's network is tuned. A tuned
+            network's own bar says nothing about a model that is unlike those it was tuned to.
+    """
+
+    name = "gated"
+    abilities = Ability.MARGINALS | Ability.COUNTS | Ability.MODE | Ability.ERRORS | Ability.BATCHES
+
+    network: Estimator
+    second_opinion: Callable[[], "GatedMethod"] | None = None
+
+    def seconds(self, factors: Factors) -> float:
+        return 2e-3 + _SECONDS_PER_SLOT_AND_STEP * self.network.gnn.steps * factors.num_slots
+
+    def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
+        estimates = [
+            one for some in passes(batch, _SLOTS_PER_PASS) for one in self._estimates(some)
+        ]
+        return [one and replace(one, entries=None) for one in estimates]
+
+    def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
+        (estimate,) = self._estimates([factors], with_factors=True)
+        if estimate is None:
+            raise ImpossibleEvidenceError
+        return estimate
+
+    def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
+        if COSTS.reduces and is_reducible(factors):
+            return replace(ExactSolver().mode(factors, FIXED_WORK), method="exact")
+        factors = factors.unshared()
+        estimate = self.factor_marginals(factors, budget)
+        assert estimate.entries is not None
+        entries = np.where(factors.log_table > -np.inf, np.log(estimate.entries + 1e-300), -np.inf)
+        return ModeEstimate(decode(factors, np.log(estimate.probabilities + 1e-300), entries))
+
+    def if_familiar(self, factors: Factors) -> MarginalEstimate | None:
+        """Give the marginals of a loopy model, if it is like those that the network has seen."""
+        if (core := Core.of(factors)) is None:
+            return None
+        (answer,) = self.answers([core])
+        return self._with_errors(core, answer) if answer.is_familiar else None
+
+    def answers(self, cores: Sequence[Core], with_factors: bool = False) -> list[Answer]:
+        """Run the network on all these cores at once, and carry its beliefs to the whole models."""
+        if not cores:
+            return []
+        with predicting(0):
+            prediction = self.network([core.inputs(self.network.device) for core in cores])
+            is_familiar = self.network.is_familiar(prediction.signature).tolist()
+        ends = np.cumsum([len(core.reduction.core.unary) for core in cores])[:-1]
+        probabilities = np.split(prediction.probabilities.double().cpu().numpy(), ends)
+        doubt = prediction.doubt[prediction.grouping.state_variable]
+        doubts = np.split(doubt.double().cpu().numpy(), ends)
+        expand = partial(_whole_answer, with_factors=with_factors)
+        return list(map(expand, cores, probabilities, doubts, is_familiar))
+
+    def _estimates(
+        self, batch: Sequence[Factors], with_factors: bool = False
+    ) -> list[MarginalEstimate | None]:
+        def prepare(factors: Factors) -> Core | MarginalEstimate:
+            if (core := Core.of(factors)) is not None:
+                return core
+            solve = ExactSolver().factor_marginals if with_factors else ExactSolver().estimate
+            return replace(solve(factors, FIXED_WORK), method="exact")
+
+        prepared = each_possible(prepare, batch)
+        cores = [one for one in prepared if isinstance(one, Core)]
+        estimates = map(self._with_errors, cores, self.answers(cores, with_factors))
+        return [next(estimates) if isinstance(one, Core) else one for one in prepared]
+
+    def _with_errors(self, core: Core, answer: Answer) -> MarginalEstimate:
+        factors = core.whole
+        states = answer.beliefs.states
+        doubt = float(self.network.calibration) * answer.doubt
+        if answer.is_familiar:
+            error = error_bars(factors, states, doubt)
+        elif self.second_opinion is None:
+            error = error_bars(factors, states, _UNFAMILIAR_SCALE * doubt + _UNFAMILIAR_DOUBT)
+        else:
+            # Wherever the other network's bar holds, so does this one.
+            judge = self.second_opinion()
+            other = judge._with_errors(core, *judge.answers([core]))
+            assert other.error is not None
+            error = other.error + largest_per_variable(
+                factors, np.abs(states - other.probabilities)
+            )
+        error = np.minimum(error, largest_per_variable(factors, np.maximum(states, 1 - states)))
+        return MarginalEstimate(states, answer.log_z, error=error, entries=answer.beliefs.entries)
+
+
+def error_bars(factors: Factors, probabilities: Floats, doubt: Floats) -> Floats:
+    """Give each state its variable's bar: how far a probability moves with its square root."""
+    spread = largest_per_variable(factors, np.sqrt(probabilities * np.abs(1 - probabilities)))
+    return doubt * (2 * spread + doubt) + _LEAST_ERROR
+
+
+def largest_per_variable(factors: Factors, values: Floats) -> Floats:
+    """Give each state the largest value among its variable's states."""
+    return np.maximum.reduceat(values, factors.state_start[:-1]).repeat(factors.cardinalities)
+
+
+def _whole_answer(
+    core: Core, states: Floats, doubt: Floats, is_familiar: bool, with_factors: bool
+) -> Answer:
+    factors = core.reduction.core
+    # What pruning left is possible, however far it underflows.
+    states = np.maximum(states, 1e-30)
+    states /= np.add.reduceat(states, factors.state_start[:-1]).repeat(factors.cardinalities)
+    beliefs = Beliefs(states, core.modes.first.entries)
+    if with_factors or core.reduction.steps:
+        beliefs = core.reduction.expand(beliefs._replace(entries=fitted(factors, beliefs)))
+    if core.whole.is_shared and len(beliefs.entries) != len(core.whole.log_table):
+        beliefs = beliefs._replace(entries=core.whole.pooled(beliefs.entries))
+    # A variable that was summed out is as doubtful as the core is on the whole.
+    whole_doubt = np.full(len(core.whole.unary), np.sqrt(np.mean(doubt**2)))
+    whole_doubt[core.states()] = doubt
+    return Answer(beliefs, whole_doubt, core.modes.log_z, is_familiar)

@@ -1,0 +1,166 @@
+"""A `GatedGNN` with a judge, which checks its answer against BP's and states the error.
+
+Where BP is nearly exact, a network can only add noise. So for each variable the judge mixes the
+network's belief with BP's, and with that of BP's two modes. It then states the mix's error.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softsign
+
+from pgmgnn.networks.compiled.unrolling import unroll
+from pgmgnn.networks.estimator.inputs import TRAITS, Inputs
+from pgmgnn.networks.network import Network
+from pgmgnn.nn.gated_gnn import GatedGNN
+from pgmgnn.runtime.segments import segment_log_softmax, segment_max, segment_mean, segment_sum
+
+_WIDTH = 32
+_SOURCES = 3  # the network, BP, and BP's two modes mixed
+_GAPS = 3  # the network from BP, the network from the mix, and one mode from the other
+_CLUES = 2 * _GAPS + 4
+_LEAST_GAP = 1e-4  # Rounding and BP's tolerance decide smaller ones.
+
+
+class Grouping(NamedTuple):
+    """How the states of several models, side by side, belong to variables and to models."""
+
+    state_variable: Tensor
+    variable_model: Tensor
+    num_models: int
+
+    @staticmethod
+    def of(cardinalities: Sequence[Tensor]) -> "Grouping":
+        """Build it from the number of states of each variable of each model."""
+        sizes = torch.cat(list(cardinalities))
+        counts = sizes.new_tensor([len(own) for own in cardinalities])
+        return Grouping(
+            torch.repeat_interleave(sizes), torch.repeat_interleave(counts), len(counts)
+        )
+
+    def log_softmax(self, logits: Tensor) -> Tensor:
+        return segment_log_softmax(logits, self.state_variable, len(self.variable_model))
+
+    def sum_states(self, values: Tensor) -> Tensor:
+        return segment_sum(values, self.state_variable, len(self.variable_model))
+
+    def max_states(self, values: Tensor) -> Tensor:
+        return segment_max(values, self.state_variable, len(self.variable_model))
+
+    def model_means(self, values: Tensor) -> Tensor:
+        return segment_mean(values, self.variable_model, self.num_models)
+
+    def hellinger(self, p: Tensor, q: Tensor) -> Tensor:
+        """Give each variable's Hellinger distance. It is smoothed where it has no gradient."""
+        gaps = (p + 1e-20).sqrt() - (q + 1e-20).sqrt()
+        return (self.sum_states(gaps.square()) / 2 + 1e-14).sqrt()
+
+
+class Opinion(NamedTuple):
+    """What the `GatedGNN` says of some models, side by side."""
+
+    log_beliefs: Tensor  # (states,)
+    hidden: Tensor  # (variables, state_size) expected under the beliefs
+
+
+class Prediction(NamedTuple):
+    grouping: Grouping
+    own_log_beliefs: Tensor  # (states,) the GatedGNN's
+    log_weights: Tensor  # (variables, sources) the judge's
+    probabilities: Tensor  # (states,)
+    # (variables,) How far the root of each probability may be off, before calibration.
+    doubt: Tensor
+    signature: Tensor  # (models, TRAITS + state_size) Like models have like signatures.
+
+
+class Estimator(Network):
+    """The architecture "general-gated".
+
+    Attributes:
+        calibration: multiplies `doubt`, so that nine in ten bars held on held-back models.
+        familiar: (2, signature) the least and the greatest signature of a familiar model.
+    """
+
+    calibration: Tensor
+    familiar: Tensor
+
+    def __init__(self, state_size: int = 32, steps: int = 20) -> None:
+        super().__init__(state_size=state_size, steps=steps)
+        self.gnn = GatedGNN(state_size=state_size, steps=steps)
+        self.describe = nn.Sequential(nn.Linear(state_size + _CLUES, _WIDTH), nn.SiLU())
+        self.judge = nn.Sequential(
+            nn.Linear(2 * _WIDTH, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, _SOURCES + 1)
+        )
+        for weight in self.judge[-1].parameters():
+            nn.init.zeros_(weight)
+        self.register_buffer("calibration", torch.ones(()))
+        self.register_buffer("familiar", torch.zeros(2, TRAITS + state_size))
+
+    def set_steps(self, steps: int) -> None:
+        self.settings["steps"] = self.gnn.steps = steps
+
+    def forward(self, batch: Sequence[Inputs]) -> Prediction:
+        return self.judged(batch, self.opinion(batch))
+
+    def opinion(self, batch: Sequence[Inputs]) -> Opinion:
+        """Run the `GatedGNN`."""
+        grouping = _grouping(batch)
+        last_beliefs, hidden = unroll(self.gnn, [inputs.problem for inputs in batch])
+        log_beliefs = grouping.log_softmax(self.gnn.read(last_beliefs, hidden))
+        # The network learns to be right on its own, so the judge's loss does not reach it.
+        expected = grouping.sum_states(log_beliefs.detach().exp()[:, None] * hidden.detach())
+        return Opinion(log_beliefs, expected)
+
+    def judged(self, batch: Sequence[Inputs], opinion: Opinion) -> Prediction:
+        """Weigh the `GatedGNN`'s beliefs against BP's, and state the doubt about the result."""
+        grouping = _grouping(batch)
+        log_beliefs, expected_hidden = opinion
+        own = log_beliefs.detach().exp()
+        references = torch.cat([inputs.references for inputs in batch])
+        traits = torch.stack([inputs.traits for inputs in batch])
+        residuals = traits.new_tensor([inputs.residual for inputs in batch])
+        clues = _clues(grouping, own, references, traits, residuals)
+
+        described = self.describe(torch.cat([expected_hidden, clues], dim=1))
+        context = grouping.model_means(described)[grouping.variable_model]
+        verdict = self.judge(torch.cat([described, context], dim=1))
+        log_weights = verdict[:, :_SOURCES].log_softmax(dim=1)
+        weights = log_weights.exp()[grouping.state_variable]
+        sources = torch.cat([own[:, None], references[:, :2]], dim=1)
+        return Prediction(
+            grouping,
+            log_beliefs,
+            log_weights,
+            probabilities=(weights * sources).sum(dim=1),
+            doubt=(verdict[:, _SOURCES] - 3).sigmoid(),
+            signature=torch.cat([traits, grouping.model_means(expected_hidden)], dim=1),
+        )
+
+    def is_familiar(self, signature: Tensor) -> Tensor:
+        least, greatest = self.familiar
+        return ((least <= signature) & (signature <= greatest)).all(dim=1)
+
+
+def _grouping(batch: Sequence[Inputs]) -> Grouping:
+    return Grouping.of([inputs.problem.layout.state_variable.bincount() for inputs in batch])
+
+
+def _clues(
+    grouping: Grouping, own: Tensor, references: Tensor, traits: Tensor, residuals: Tensor
+) -> Tensor:
+    """Give each variable the signs of error, squashed so that no model lies far from the rest."""
+    of_bp, mixed, other = references.unbind(dim=1)
+    ends = torch.stack([own, own, of_bp], dim=1), torch.stack([of_bp, mixed, other], dim=1)
+    gaps = grouping.hellinger(*ends)
+    model = grouping.variable_model
+    amounts = [
+        gaps,
+        grouping.model_means(gaps)[model],
+        residuals[model, None],
+        grouping.sum_states(own * (1 - own))[:, None],
+    ]
+    logs = (torch.cat(amounts, dim=1) + _LEAST_GAP).log() / 3 + 1.5
+    size_and_degree = softsign(traits[:, :2] - traits.new_tensor([4.0, 1.5]))
+    return torch.cat([logs, size_and_degree[model]], dim=1)

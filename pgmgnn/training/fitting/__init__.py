@@ -1,0 +1,1 @@
+"""The parts of `fit`: making examples from a user's models, and tuning each kind of network."""

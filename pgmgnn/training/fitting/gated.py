@@ -1,0 +1,104 @@
+"""Tuning the gated network of a `general` checkpoint, and calibrating its bars."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+
+from pgmgnn.methods.gated import GatedMethod
+from pgmgnn.model.factors import Factors
+from pgmgnn.networks.architectures import gated_part, to_checkpoint, to_network, with_gated
+from pgmgnn.networks.checkpoint import Checkpoint
+from pgmgnn.networks.estimator.network import Estimator
+from pgmgnn.simplify.pruning import prune
+from pgmgnn.training.estimator_objective import Example, calibrate, estimator_objective
+from pgmgnn.training.fitting.baselines import baselines, method_score
+from pgmgnn.training.fitting.job import Job, report
+from pgmgnn.training.fitting.labelling import labelled_examples
+from pgmgnn.training.labels import Labelled
+from pgmgnn.training.loop import train
+from pgmgnn.training.seeding import seeded
+
+LEARNING_RATE = 4e-3
+_COVERAGE = 0.9
+# Order reaches across a whole model, so the network takes this many steps for each of its width.
+_STEPS_PER_HOP = 1.5
+_MOST_NETWORK_STEPS = 60
+# One core learns from this many slots a second, each counted once for each of the network's steps.
+_SLOT_STEPS_PER_SECOND = 1.2e6
+# A deeper network must leave time for the first number of updates, and a larger batch the second.
+_FEWEST_UPDATES, _AMPLE_UPDATES = 1000, 3000
+_UNTIMED_SECONDS_PER_STEP = 0.1
+_MOST_BATCH_SIZE = 16
+_MOST_SIGNATURES = 400
+
+
+def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
+    """Tune `start`'s gated network, or with None a new one, and give the better checkpoint."""
+    if start is None:
+        with seeded(job.budget.seed):
+            untrained = to_checkpoint(Estimator(), {"name": "untrained"}, job.budget.seed)
+        start = with_gated(Checkpoint.load("general"), untrained)
+    network = cast(Estimator, to_network(gated_part(start), job.device))
+    labelled = labelled_examples(job)
+    held_back = [_pruned(one) for one in labelled.held_back]
+    training, validation = (
+        [example for one in some if (example := Example.of(one, network.device))]
+        for some in (map(_pruned, labelled.training), held_back)
+    )
+    if not training or not validation:
+        raise ValueError("too few of the models have loops to learn from")
+    of_bp, of_sampler = baselines(job, held_back)
+    before = method_score(GatedMethod(network), held_back)
+
+    first_steps = network.gnn.steps
+    batch_size = _plan(job, network, training, held_back)
+    # Afterwards the network reads some training examples, and the held-back ones three times.
+    seen = training[: min(_MOST_SIGNATURES, 5 * len(held_back))]
+    closing = before.seconds * network.gnn.steps / first_steps * (len(seen) + 3 * len(held_back))
+    seed = job.budget.seed
+    objective = estimator_objective(network, training, validation, batch_size, seed, True)
+    schedule = job.schedule(LEARNING_RATE, closing)
+    train(network, objective, schedule, job.state_file, job.show_progress)
+    calibrate(network, seen, held_back, _COVERAGE)
+    after = method_score(GatedMethod(network), held_back)
+
+    errors = report({"BP": of_bp, "before": before, "after": after, "sampler": of_sampler})
+    if not after.error < before.error:
+        return start
+    whole = replace(start, recipe=job.recipe(start, errors), seed=seed)
+    return with_gated(whole, to_checkpoint(network, {"name": "fit"}, seed))
+
+
+def _pruned(example: Labelled) -> Labelled:
+    pruning = prune(example.factors)
+    return Labelled(pruning.factors, example.labels[pruning.state_target >= 0], example.noise)
+
+
+def _plan(job: Job, network: Estimator, training: list[Example], held_back: list[Labelled]) -> int:
+    """Set the network's number of steps, and give the batch size.
+
+    Neither depends on the clock or on the cores, so that a resumed run goes on as it began.
+    """
+    seconds = min(job.time_limit, _UNTIMED_SECONDS_PER_STEP * job.steps)
+    slots = np.mean([len(example.inputs.problem.strength) for example in training])
+    model_steps = _SLOT_STEPS_PER_SECOND * seconds / slots
+    wanted = _STEPS_PER_HOP * np.median([_diameter(one.factors) for one in held_back[:9]])
+    affordable = model_steps / (2 * _FEWEST_UPDATES)
+    network.set_steps(max(network.gnn.steps, int(min(wanted, affordable, _MOST_NETWORK_STEPS))))
+    # An even number of models keeps two cores busy.
+    pairs = model_steps / (2 * network.gnn.steps * min(job.steps, _AMPLE_UPDATES))
+    return 2 * int(np.clip(pairs, 1, _MOST_BATCH_SIZE // 2))
+
+
+def _diameter(factors: Factors) -> float:
+    """Estimate it as the longest path from a variable that is farthest from the best joined one."""
+    if not factors.num_factors:
+        return 0.0
+    neighbours = factors.neighbours()
+    start = np.bincount(factors.edge_variable).argmax()
+    for _ in range(2):
+        hops = np.nan_to_num(shortest_path(neighbours, unweighted=True, indices=start), posinf=0)
+        start = hops.argmax()
+    return float(hops.max())

@@ -1,0 +1,173 @@
+"""Training a module: a user's own, one of `pgmgnn.nn`, or that of an `ising-*` checkpoint."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data
+
+from pgmgnn.io.pyg.ising import variable_graph
+from pgmgnn.io.pyg.state_graph import state_graph
+from pgmgnn.methods.module import batch_for, evaluating, state_logits
+from pgmgnn.model.arrays import Floats, Ints
+from pgmgnn.model.factors import Factors
+from pgmgnn.networks.compiled.unrolling import unroll
+from pgmgnn.networks.estimator.network import Grouping
+from pgmgnn.networks.ising import IsingNetwork
+from pgmgnn.networks.vmpnn.ising import VMPNN as IsingVMPNN
+from pgmgnn.nn import VMPNN
+from pgmgnn.nn.base import IMPOSSIBLE_LOGIT, with_settled_states
+from pgmgnn.nn.gated_gnn import GatedGNN, Problem
+from pgmgnn.simplify.pruning import prune
+from pgmgnn.training.estimator_objective import divergence_loss
+from pgmgnn.training.fitting.baselines import baselines
+from pgmgnn.training.fitting.job import Job, Score, print_errors, report
+from pgmgnn.training.fitting.labelling import labelled_examples
+from pgmgnn.training.loop import train
+from pgmgnn.training.objective import Objective
+from pgmgnn.training.seeding import seeded
+from pgmgnn.training.vmpnn_tuning import tune_on_free_energy
+
+Input = TypeVar("Input")
+
+LEARNING_RATE = 4e-3
+_ENERGY_SECONDS = 3.0  # for scoring held-back models before and after
+_SLOTS_PER_BATCH = 3000
+_LEAST_BATCH_SIZE, _MOST_BATCH_SIZE = 2, 32
+
+
+def train_module(job: Job, module: nn.Module) -> dict[str, float]:
+    """Train a module in place, and leave it with the weights that do best on held-back models.
+
+    It ends on the device and in the mode that it came in. The result holds the printed errors.
+    """
+    weights = [weight for weight in module.parameters() if weight.requires_grad]
+    if not weights:
+        raise ValueError("the module has no weights to train")
+    home = weights[0].device
+    try:
+        with evaluating(module):
+            module.to(job.device)
+            if job.task == "map" and isinstance(module, VMPNN | IsingVMPNN):
+                return _train_on_free_energy(job, module)
+            return _train_on_labels(job, module)
+    finally:
+        module.to(home)
+
+
+def _train_on_free_energy(job: Job, network: VMPNN | IsingVMPNN) -> dict[str, float]:
+    bp, before, after = tune_on_free_energy(
+        network,
+        job.models,
+        job.steps,
+        job.training_seconds(_ENERGY_SECONDS),
+        job.budget.seed,
+        job.state_file,
+        job.show_progress,
+    )
+    print_errors("energy on the held-back examples", {"BP": bp, "before": before, "after": after})
+    return {"bp": bp, "before": before, "after": after}
+
+
+def _train_on_labels(job: Job, module: nn.Module) -> dict[str, float]:
+    labelled = labelled_examples(job)
+    slots = np.mean([example.factors.num_slots for example in labelled.training])
+    size = int(np.clip(_SLOTS_PER_BATCH / slots, _LEAST_BATCH_SIZE, _MOST_BATCH_SIZE))
+    reader = _reader(module)
+
+    def answer(batch: list[Factors]) -> list[Floats]:
+        answers = []
+        with torch.no_grad(), evaluating(module):
+            for first in range(0, len(batch), size):
+                cases = [_Case.of(reader, factors) for factors in batch[first : first + size]]
+                probabilities = _log_beliefs(reader, cases)[0].exp().double().numpy(force=True)
+                ends = np.cumsum([len(case.is_possible) for case in cases])
+                answers += np.split(probabilities, ends[:-1])
+        return answers
+
+    cases = [_Case.of(reader, example.factors) for example in labelled.training]
+
+    def loss(chosen: list[int], _: int) -> Tensor:
+        log_beliefs, grouping = _log_beliefs(reader, [cases[index] for index in chosen])
+        examples = [labelled.training[index] for index in chosen]
+        labels = log_beliefs.new_tensor(np.concatenate([example.labels for example in examples]))
+        if job.task == "map":
+            return grouping.sum_states(-labels * log_beliefs).mean()
+        noise = labels.new_tensor([example.noise for example in examples])
+        return divergence_loss(grouping, log_beliefs, labels, noise).mean()
+
+    def batch(step: int) -> list[int]:
+        return np.random.default_rng([seed, step]).integers(len(cases), size=size).tolist()
+
+    seed = job.budget.seed
+    score = partial(Score.of, answer, labelled.held_back)
+    with seeded(seed):  # for lazy layers and dropout
+        scores = {"before": score()}
+        if job.task == "marginals":
+            of_bp, of_sampler = baselines(job, labelled.held_back)
+        objective = Objective(batch, loss, lambda: score().error)
+        schedule = job.schedule(
+            LEARNING_RATE, 3 * scores["before"].seconds * len(labelled.held_back)
+        )
+        train(module, objective, schedule, job.state_file, job.show_progress)
+        scores["after"] = score()
+    if job.task == "marginals":
+        scores = {"BP": of_bp, **scores, "sampler": of_sampler}
+    return report(scores)
+
+
+class _Reader(NamedTuple, Generic[Input]):
+    """How a module reads models. Each kind is given what an engine would give it."""
+
+    prepare: Callable[[Factors], Input]
+    logits: Callable[[list[Input]], Tensor]
+
+
+class _Case(NamedTuple, Generic[Input]):
+    inputs: Input
+    cardinalities: Tensor
+    is_possible: Tensor  # (states,)
+
+    @staticmethod
+    def of(reader: _Reader[Input], factors: Factors) -> "_Case[Input]":
+        arrays = factors.cardinalities, prune(factors).possible
+        return _Case(reader.prepare(factors), *map(torch.from_numpy, arrays))
+
+
+def _log_beliefs(reader: _Reader[Input], cases: Sequence[_Case[Input]]) -> tuple[Tensor, Grouping]:
+    sizes = [case.cardinalities for case in cases]
+    output = reader.logits([case.inputs for case in cases])
+    logits = state_logits(output, torch.cat(sizes).numpy())
+    is_possible = torch.cat([case.is_possible for case in cases]).to(logits.device)
+    logits = logits.clamp(min=IMPOSSIBLE_LOGIT).where(is_possible, 2 * IMPOSSIBLE_LOGIT)
+    grouping = Grouping.of([own.to(logits.device) for own in sizes])
+    return grouping.log_softmax(logits), grouping
+
+
+def _reader(module: nn.Module) -> _Reader:
+    if type(module) is GatedGNN:
+        return _Reader(partial(_gated_input, module), partial(_gated_logits, module))
+    if isinstance(module, IsingNetwork):
+        return _Reader(variable_graph, partial(_ising_logits, module))
+    return _Reader(state_graph, lambda graphs: module(batch_for(module, graphs)))
+
+
+def _gated_input(network: GatedGNN, factors: Factors) -> tuple[Problem, Ints]:
+    pruning = prune(factors)
+    return Problem.of(pruning.factors, network.control.weight), pruning.state_target
+
+
+def _gated_logits(network: GatedGNN, inputs: list[tuple[Problem, Ints]]) -> Tensor:
+    """Give what the network's `forward` would, by its compiled steps."""
+    problems, targets = zip(*inputs, strict=True)
+    logits = network.read(*unroll(network, problems))
+    parts = logits.split([len(problem.unary) for problem in problems])
+    return torch.cat(list(map(with_settled_states, parts, targets)))
+
+
+def _ising_logits(network: IsingNetwork, graphs: list[Data]) -> Tensor:
+    log_odds = network(Batch.from_data_list(graphs).to(network.device))
+    return torch.stack([torch.zeros_like(log_odds), log_odds], dim=1)

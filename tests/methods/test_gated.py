@@ -1,0 +1,104 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors
+from hypothesis import given, settings
+
+from benchmarks.families import ordered_potts
+from pgmgnn import (
+    AutoInference,
+    Checkpoint,
+    ExactInference,
+    FactorModel,
+    GNNInference,
+    ising_model,
+)
+from pgmgnn.networks.architectures import to_checkpoint, to_network
+from tests.builders import flat, grid
+from tests.oracles import enumerate_weights, marginal
+from tests.strategies import cores, forests
+
+
+def alone(model, **options):
+    return GNNInference(model, replicas=0, **options)
+
+
+def coverage(results, truths):
+    pairs = zip(results, truths, strict=True)
+    return np.mean(
+        [abs(one[v] - true[v]).max() <= one.error[v] for one, true in pairs for v in true]
+    )
+
+
+@given(forests())
+def test_it_is_exact_on_a_forest(case):
+    weights = enumerate_weights(case)
+    result = alone(case.model()).marginals(case.evidence)
+    for variable in result:
+        assert result[variable] == pytest.approx(marginal(weights, variable), abs=1e-9)
+    assert result.exact
+    assert result.log_z == pytest.approx(np.log(weights.sum()))
+
+
+@settings(max_examples=25)
+@given(cores())
+def test_a_loopy_model_gets_distributions_that_rule_out_no_possible_state(case):
+    weights = enumerate_weights(case)
+    infer = alone(case.model())
+    result = infer.marginals()
+    for variable in result:
+        assert result[variable].sum() == pytest.approx(1)
+        assert (result[variable][marginal(weights, variable) > 0] > 0).all()
+        assert 0 <= result.error[variable] <= 1
+    assert np.isfinite(infer.mpe(polish=False).log_score)
+
+
+def test_it_weighs_both_modes_of_a_ferromagnet():
+    edges = np.stack(np.triu_indices(12, 1), axis=1)
+    model = FactorModel.pairwise(np.tile([0, 0.05], (12, 1)), edges, 2 * np.eye(2))
+    assert alone(model).marginals()[0] == pytest.approx(
+        ExactInference(model).marginals()[0], abs=0.1
+    )
+
+
+def test_a_model_far_larger_than_any_in_training_gets_a_wide_bar():
+    result = alone(grid(60, coupling=0.1)).marginals()
+    assert min(result.error.values()) > 0.02
+
+
+def test_an_engine_survives_pickling():
+    infer = alone(ordered_potts(np.random.default_rng(0), 5))
+    assert flat(pickle.loads(pickle.dumps(infer)).marginals()) == pytest.approx(
+        flat(infer.marginals())
+    )
+
+
+def test_a_checkpoint_of_format_1_keeps_its_weights_and_takes_the_shipped_gated_network(tmp_path):
+    shipped = Checkpoint.load("general")
+    to_checkpoint(to_network(shipped), {"name": "fit"}, 0).save(old := tmp_path / "old.safetensors")
+    shipped.save(new := tmp_path / "new.safetensors")
+    for path, version in (old, 1), (new, 2):
+        with safetensors.safe_open(path, "numpy") as file:
+            assert f'"format_version": {version}' in file.metadata()["pgmgnn"]
+
+    model = ising_model("complete", 16, seed=0)
+    for replicas in (0, 1):
+        ours, theirs = (
+            GNNInference(model, checkpoint=one, replicas=replicas) for one in (old, new)
+        )
+        assert np.array_equal(flat(ours.marginals()), flat(theirs.marginals()))
+
+
+def test_checkpoints_that_cannot_serve_are_refused():
+    shipped = Checkpoint.load("general")
+    with pytest.raises(ValueError, match="does not fit"):
+        alone(
+            grid(3),
+            checkpoint=replace(shipped, settings={**shipped.settings, "gated": {"width": 3}}),
+        )
+    with pytest.raises(ValueError, match="only the general network has replicas"):
+        alone(grid(3), checkpoint="ising-message-gru")
+    with pytest.raises(ValueError, match="GNNInference takes the others"):
+        AutoInference(grid(3), checkpoint="ising-message-gru")
