@@ -71,10 +71,11 @@ def searched(method: ModeMethod, factors: Factors, budget: Budget) -> ModeEstima
 
 def mode_by_cut(factors: Factors, budget: Budget) -> ModeEstimate | None:
     """Return the best state of a binary attractive model, or None if a cut does not prove one."""
-    values = best_by_cut(factors, budget.share(_CUT_SHARE))
-    if values is None:
+    found = best_by_cut(factors, budget.share(_CUT_SHARE))
+    if found is None:
         return None
-    return ModeEstimate(values, precise_score(factors, values), exact=True, method="cut")
+    values, score = found
+    return ModeEstimate(values, score, exact=True, method="cut")
 
 
 def checked(factors: Factors, values: Ints, bound: float, method: str) -> ModeEstimate:
@@ -84,7 +85,7 @@ def checked(factors: Factors, values: Ints, bound: float, method: str) -> ModeEs
     """
     bound += rounding_error(peaks(factors))
     score = precise_score(factors, values)
-    if is_proved(factors, values, bound):
+    if is_proved(factors, values, score, bound):
         return ModeEstimate(values, score, exact=True, method=method)
     return ModeEstimate(values, bound if bound > score else trivial_bound(factors), method=method)
 

@@ -58,8 +58,9 @@ def around_masks(solve: Solve, factors: Factors, budget: Budget) -> ModeEstimate
         return best
 
     bound += shifted.constant + rounding_error(np.append(peaks(factors), bound))
-    if is_proved(factors, best.values, bound):
-        return replace(best, upper_bound=precise_score(factors, best.values), exact=True)
+    score = precise_score(factors, best.values)
+    if is_proved(factors, best.values, score, bound):
+        return replace(best, upper_bound=score, exact=True)
     return replace(best, upper_bound=bound, exact=False)
 
 

@@ -13,7 +13,7 @@ from pgmgnn.propagation.mplp import descend, largest_messages, reparametrised
 from pgmgnn.propagation.schedule import Schedule, converge
 from pgmgnn.propagation.wiring import factor_logits, total_messages, wire
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.search.bounds import is_proved, rounding_error, trivial_bound
+from pgmgnn.search.bounds import is_proved, precise_score, rounding_error, trivial_bound
 from pgmgnn.search.decoding import decode
 
 _DECODE_EVERY = 25  # sweeps
@@ -72,6 +72,6 @@ class _Descent:
         values = decode(factors, totals, logits, self._budget.share(_DECODING_SHARE))
         if factors.log_score(values) >= factors.log_score(self.best):
             self.best = values
-        if is_proved(factors, self.best, self.bound):
+        if is_proved(factors, self.best, precise_score(factors, self.best), self.bound):
             return 0.0
         return fall / (last % _DECODE_EVERY or _DECODE_EVERY)

@@ -69,19 +69,16 @@ def tolerance(factors: Factors, values: Ints) -> float:
     return float(ABSOLUTE_TOLERANCE * unit + max(for_score, for_terms))
 
 
-def is_proved(factors: Factors, values: Ints, bound: float) -> bool:
-    """Say whether the state's score meets the bound.
+def is_proved(factors: Factors, values: Ints, score: float, bound: float) -> bool:
+    """Say whether the state's `precise_score` meets the bound.
 
     A bound that lies well below the score is wrong, so it proves nothing either.
     """
-    score = precise_score(factors, values)
-    if is_clearly_apart(score, bound):
+    if score == -np.inf:
         return False
     gap = abs(bound - score)
-    return gap <= RELATIVE_TOLERANCE * abs(score) or gap <= tolerance(factors, values)
-
-
-def is_clearly_apart(score: float, bound: float) -> bool:
-    """Say whether no tolerance could let this bound prove this score, which needs no tables."""
-    widest = ABSOLUTE_TOLERANCE + _MOST_FOR_CANCELLATION + RELATIVE_TOLERANCE * abs(score)
-    return score == -np.inf or abs(bound - score) > widest
+    for_score = RELATIVE_TOLERANCE * abs(score)
+    # Most gaps are plainly on one side, which saves a pass over the tables.
+    if gap > for_score + ABSOLUTE_TOLERANCE + _MOST_FOR_CANCELLATION:
+        return False
+    return gap <= for_score or gap <= tolerance(factors, values)

@@ -23,14 +23,14 @@ class _Network(NamedTuple):
     sizes: Floats  # (variables,) the total size of the terms in each supply
 
 
-def best_by_cut(factors: Factors, budget: Budget) -> Ints | None:
+def best_by_cut(factors: Factors, budget: Budget) -> tuple[Ints, float] | None:
     """Find the best state of a pruned model that is binary, pairwise and attractive.
 
     The model may also be attractive only once some variables' states are swapped.
 
     Returns:
-        The state, which is proved. None if the model is of another kind, if the deadline comes
-        first, or if rounding could have changed the cut.
+        The state, which is proved, and its score. None if the model is of another kind, if the
+        deadline comes first, or if rounding could have changed the cut.
     """
     if factors.num_entries != 4 * factors.num_factors or factors.cardinalities.max() > 2:
         return None
@@ -53,8 +53,8 @@ def best_by_cut(factors: Factors, budget: Budget) -> Ints | None:
     # The supply that the flow left unused is what a change of side would cost that variable.
     # Rounding matters only where it could outweigh that.
     doubt = np.maximum(ROUNDING * network.sizes - np.abs(network.supplies), 0).sum()
-    bound = precise_score(factors, values) + doubt + neglected
-    return values if is_proved(factors, values, bound) else None
+    score = precise_score(factors, values)
+    return (values, score) if is_proved(factors, values, score, score + doubt + neglected) else None
 
 
 @kernel

@@ -12,7 +12,7 @@ from pgmgnn.model.cells import first_states
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.threads import stop_if_cancelled, thread_count
-from pgmgnn.search.bounds import is_clearly_apart, is_proved, tolerance, trivial_bound
+from pgmgnn.search.bounds import is_proved, tolerance, trivial_bound
 from pgmgnn.search.dual import Dual
 from pgmgnn.search.ilp import num_columns, solve_by_ilp
 from pgmgnn.search.polish import LocalSearch
@@ -67,9 +67,7 @@ class Prover:
         while self._from_ilp:
             self._accept(self._from_ilp.popleft())
         search = self._search
-        if is_clearly_apart(search.score, self.bound):
-            return False
-        return is_proved(search.factors, search.best, self.bound)
+        return is_proved(search.factors, search.best, search.score, self.bound)
 
     def step(self, budget: Budget) -> bool:
         """Descend, strike out, and eliminate. Say whether the gap or the model shrank by much."""

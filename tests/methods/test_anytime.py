@@ -5,7 +5,14 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from pgmgnn import AutoInference, ExactInference, FactorModel, LoopyBPInference, VMPNNInference
+from pgmgnn import (
+    AutoInference,
+    ExactInference,
+    FactorModel,
+    LoopyBPInference,
+    VMPNNInference,
+    ising_model,
+)
 from pgmgnn.methods.anytime import AnytimeSolver
 from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.methods.method import Ability
@@ -82,3 +89,16 @@ def test_a_proof_ends_the_search_early():
 @pytest.mark.parametrize("engine", [VMPNNInference, LoopyBPInference])
 def test_parity_checks_are_all_met(engine, polish):
     assert engine(parity_system(1)).mpe(polish=polish).log_score == 0
+
+
+@pytest.mark.filterwarnings("ignore::pgmgnn.ConvergenceWarning")
+def test_the_method_names_only_what_ran():
+    path = ising_model("path", 5, seed=0)
+    assert VMPNNInference(path).mpe().method == "cut"
+    assert VMPNNInference(grid(2, states=3)).mpe().method == "exact"
+    assert VMPNNInference(grid(5)).mpe().method == "search"
+    assert VMPNNInference(clique(60)).mpe(time_limit=0).method == "search"
+    assert VMPNNInference(clique(40)).mpe().method == "vmpnn+search"
+    assert VMPNNInference(clique(40)).mpe(polish=False).method == "vmpnn"
+    assert VMPNNInference(clique(40)).mpe(polish=False, time_limit=0).method == "bp"
+    assert LoopyBPInference(clique(40)).mpe().method == "bp+search"

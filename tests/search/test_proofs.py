@@ -108,7 +108,7 @@ def test_a_cut_finds_the_best_state_of_an_attractive_model(seed, size, has_ties,
     pairs = np.random.default_rng(seed).permutation(pairs)[: 2 * size]
     model = attractive(seed, pairs, has_ties, has_zeros)
     factors = prune(model.factors).factors
-    score = factors.log_score(best_by_cut(factors, FIXED_WORK))
+    score = factors.log_score(best_by_cut(factors, FIXED_WORK)[0])
     assert score == pytest.approx(ExactInference(model).mpe().log_score)
 
 
@@ -129,7 +129,7 @@ def test_a_cut_through_hubs(hubs):
         model = attractive(seed, pairs, has_ties=seed % 2)
         factors = prune(model.factors).factors
         best = ExactSolver().mode(factors, FIXED_WORK).values
-        found = best_by_cut(factors, FIXED_WORK)
+        found, _ = best_by_cut(factors, FIXED_WORK)
         assert factors.log_score(found) == pytest.approx(factors.log_score(best))
 
 
@@ -137,5 +137,5 @@ def test_a_bound_below_the_score_proves_nothing():
     factors = prune(grid(3).factors).factors
     values = np.zeros(9, np.int64)
     score = factors.log_score(values)
-    proofs = [is_proved(factors, values, score + gap) for gap in (-1e-6, 0, 1e-9, 1e-6)]
+    proofs = [is_proved(factors, values, score, score + gap) for gap in (-1e-6, 0, 1e-9, 1e-6)]
     assert proofs == [False, True, True, False]

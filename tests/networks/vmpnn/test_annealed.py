@@ -12,6 +12,7 @@ from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.wiring import wire
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
+from pgmgnn.training.generators.directed import diagnosis
 from pgmgnn.training.seeding import seeded
 from tests.builders import grid
 from tests.strategies import cores
@@ -73,3 +74,11 @@ def test_each_run_beats_those_of_untrained_weights_on_frustrated_grids():
         untrained = AnnealedSolver(AnnealedMaxProduct())
     shipped = VMPNNInference(grid(2))._strategy.methods[0]
     assert mean_score(shipped) > mean_score(untrained) + 3
+
+
+@pytest.mark.parametrize("seed", [69, 124, 137])
+def test_unpolished_it_is_not_behind_max_product_on_diagnosis_networks(seed):
+    """On these the network falls short, and max-product needs over 200 sweeps for its state."""
+    model = diagnosis(np.random.default_rng(seed))
+    own = VMPNNInference(model).mpe(polish=False).log_score
+    assert own >= LoopyBPInference(model).mpe(polish=False).log_score - 1e-9
