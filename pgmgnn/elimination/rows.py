@@ -4,6 +4,7 @@ Each row visits only the cells of a clique that agree with its evidence. So a ro
 than the plan does, although every row has gaps of its own.
 
 A bucket's cells run over its variable's states, and within each over the entries of its output.
+In an output the next variable to go varies slowest, so its bucket reads long runs in order.
 """
 
 from typing import NamedTuple
@@ -73,7 +74,7 @@ def plan_tree(factors: Factors, order: Ints, kept: Ints, wanted: Flags | None) -
         input_start,
         buckets.inputs,
         scope_start,
-        np.concatenate([buckets.scopes[:num_edges], kept]),
+        np.concatenate([buckets.scopes[:num_edges], kept[::-1]]),
         np.concatenate([buckets.strides[:num_edges], np.zeros_like(kept)]),
         value_start,
         is_wanted,
@@ -103,7 +104,7 @@ class _Scratch(NamedTuple):
     cell_start: Ints  # (buckets + 1,)
     marginals: Floats  # laid out like the row's values
     totals: Floats  # one for each entry of an output
-    places: Ints  # for each cell of the bucket in hand, its value in one input
+    places: Ints  # for each run of the open bucket's cells, its first value in one input
     axis_of: Ints  # (variables,) in the bucket in hand
     axes: Ints  # (2, axes) each one's size, and its stride in one input
     strides: Ints
@@ -182,9 +183,19 @@ def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
         for cell in range(np.uint64(size)):
             cells[own + cell] = 0.0
         for at in range(tree.input_start[bucket], tree.input_start[bucket + 1]):
-            _find_places(tree, row.given, scratch, tree.inputs[at], num_axes)
-            for cell in range(np.uint64(size)):
-                cells[own + cell] += values[np.uint64(places[cell])]
+            runs, length, step = _find_runs(tree, row.given, scratch, tree.inputs[at], num_axes)
+            for run in range(runs):
+                target, source = own + run * length, np.uint64(places[run])
+                if step == 0:
+                    shared = values[source]
+                    for cell in range(length):
+                        cells[target + cell] += shared
+                elif step == 1:
+                    for cell in range(length):
+                        cells[target + cell] += values[source + cell]
+                else:
+                    for cell in range(length):
+                        cells[target + cell] += values[source + cell * step]
 
         out, width = np.uint64(output), np.uint64(entries)
         for entry in range(width):
@@ -231,10 +242,19 @@ def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
                 place = own + state * width + entry
                 cells[place] = marginals[out + entry] * (cells[place] if states > 1 else 1.0)
         for at in range(tree.input_start[bucket], tree.input_start[bucket + 1]):
-            if tree.is_wanted[tree.inputs[at]]:
-                _find_places(tree, row.given, scratch, tree.inputs[at], num_axes)
-                for cell in range(np.uint64(entries * states)):
-                    marginals[np.uint64(places[cell])] += cells[own + cell]
+            if not tree.is_wanted[tree.inputs[at]]:
+                continue
+            runs, length, step = _find_runs(tree, row.given, scratch, tree.inputs[at], num_axes)
+            for run in range(runs):
+                source, target = own + run * length, np.uint64(places[run])
+                if step == 0:
+                    mass = 0.0
+                    for cell in range(length):
+                        mass += cells[source + cell]
+                    marginals[target] += mass
+                else:
+                    for cell in range(length):
+                        marginals[target + cell * step] += cells[source + cell]
 
 
 @kernel
@@ -260,7 +280,7 @@ def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int,
     """Lay out a bucket's unobserved variables. Gives their number, and its entries and states."""
     output = len(tree.is_wanted) - len(tree.variable) + bucket
     num_axes, entries, states = 0, 1, 1
-    for edge in range(tree.scope_start[output + 1] - 1, tree.scope_start[output] - 1, -1):
+    for edge in range(tree.scope_start[output], tree.scope_start[output + 1]):
         member = np.uint64(tree.scopes[np.uint64(edge)])
         scratch.strides[np.uint64(edge)] = 0
         if given[member] == GAP:
@@ -279,8 +299,13 @@ def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int,
 
 
 @inlined
-def _find_places(tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int) -> None:
-    """For each cell of the open bucket, where this table's value lies."""
+def _find_runs(
+    tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int
+) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Cut the open bucket's cells into runs over which this table's values lie evenly apart.
+
+    It writes where each run's first value lies, and gives the runs' number, length and step.
+    """
     axes, places = scratch.axes, scratch.places
     for axis in range(num_axes):
         axes[1, axis] = 0
@@ -291,13 +316,20 @@ def _find_places(tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axe
             axes[1, np.uint64(scratch.axis_of[member])] = scratch.strides[edge]
         else:
             first += given[member] * scratch.strides[edge]
+    step = axes[1, 0] if num_axes else 0
+    inner = 0
+    length = 1
+    while inner < num_axes and axes[1, inner] == step * length:
+        length *= axes[0, inner]
+        inner += 1
     places[0], filled = first, np.uint64(1)
-    for axis in range(num_axes):
+    for axis in range(inner, num_axes):
         for state in range(1, axes[0, axis]):
             shift, copy = state * axes[1, axis], np.uint64(state) * filled
             for cell in range(filled):
                 places[copy + cell] = places[cell] + shift
         filled *= np.uint64(axes[0, axis])
+    return filled, np.uint64(length), np.uint64(step)
 
 
 @kernel

@@ -29,7 +29,7 @@ from pgmgnn.networks.compiled.backward import Gradient, undo_steps
 from pgmgnn.networks.compiled.forward import take_steps
 from pgmgnn.networks.compiled.layers import Linear
 from pgmgnn.networks.compiled.records import Arrays, Weights, new_tape
-from pgmgnn.propagation import abreast
+from pgmgnn.propagation import steered
 from pgmgnn.propagation.fitting import fitted
 from pgmgnn.propagation.modes import two_modes
 from pgmgnn.runtime.budget import FIXED_WORK
@@ -88,6 +88,8 @@ def propagate() -> None:
 
 
 def sample() -> None:
+    guided = Auto(grid(4, 2, Potts(0.1)), memory_limit=1)
+    guided.predict_probability(rows(range(6)), show_progress=False, max_error=0.5)
     ensemble.warm_up()
 
 
@@ -116,11 +118,11 @@ def steer() -> None:
     slot_start = starts(factors.cardinalities[factors.edge_variable])
     slot_state = factors.states_of(factors.edge_variable)
     messages = lane_array(len(slot_state))
-    totals = abreast.sum_rows(messages, slot_state, len(factors.unary))
-    steering = abreast.Steering(totals + 1, totals + 0, totals + 1)
-    abreast.sweep_abreast(factors, slot_start, slot_state, steering, messages, totals)
-    abreast.expected_tables(factors, slot_start, messages)
-    abreast.peaked(factors.state_start, totals)
+    totals = steered.sum_rows(messages, slot_state, len(factors.unary))
+    steering = steered.Steering(totals + 1, totals + 0, totals + 1)
+    steered.sweep_steered(factors, slot_start, slot_state, steering, messages, totals)
+    steered.expected_tables(factors, slot_start, messages)
+    steered.peaked(factors.state_start, totals)
 
 
 def gate() -> None:

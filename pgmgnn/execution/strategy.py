@@ -8,6 +8,7 @@ from operator import or_
 from pgmgnn.costs import COSTS
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.exact import ExactSolver, limited
+from pgmgnn.methods.guided import GuidedSampler
 from pgmgnn.methods.method import Ability, Method
 
 
@@ -52,7 +53,8 @@ class Strategy:
         others = [method for method in able if Ability.EXACT not in method.abilities]
         if is_rough and others:
             cheap = replace(self.shortcut, work_limit=COSTS.work_before_sampling)
-            return [cheap, *self.rough, *others, *exact]
+            guided = [GuidedSampler()] * any(Ability.DRAWS in one.abilities for one in others)
+            return [cheap, *guided, *self.rough, *others, *exact]
         if not exact and any(Ability.DRAWS in method.abilities for method in others):
             # A sampler would only estimate, and more slowly, what is this small.
             return [limited(per_variable=COSTS.small_work_per_variable), *others]

@@ -8,7 +8,11 @@ import numpy as np
 
 from pgmgnn.costs import COSTS
 from pgmgnn.elimination.reduction import merge_nested
+from pgmgnn.errors import TooLargeError
+from pgmgnn.methods.bp_rows import RowPropagation
+from pgmgnn.methods.exact import limited
 from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate, each_possible
+from pgmgnn.methods.rows import RowTask
 from pgmgnn.model.arrays import Flags, Floats
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -20,6 +24,8 @@ from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.wiring import Wiring, factor_logits, total_messages, wire
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.search.decoding import decode
+from pgmgnn.simplify.conditioning import Conditioning
+from pgmgnn.simplify.merging import merge_rows
 
 _SWEEPING_SHARE = 0.5  # of the time for a mode, which leaves the rest to decoding and search
 
@@ -30,11 +36,30 @@ class BeliefPropagation(Method):
 
     name = "bp"
     abilities = Ability.MARGINALS | Ability.COUNTS | Ability.MODE | Ability.PARTS
+    row_abilities = Ability.MARGINALS
 
     max_iterations: int
     damping: float
     tolerance: float
     device: str = "cpu"
+
+    def planned_for_rows(
+        self, conditioning: Conditioning, task: RowTask, is_many: bool
+    ) -> RowPropagation:
+        """It declines where a row alone would get exact marginals for its barren variables."""
+        structure = conditioning.structure
+        if self.device != "cpu" or not structure.num_factors:
+            raise TooLargeError("there are no messages to pass in lanes")
+        if conditioning.sources.may_be_barren.any():
+            try:
+                limited(COSTS.barren_group_work).plan(structure)
+            except TooLargeError:
+                pass
+            else:
+                raise TooLargeError("the barren variables are cheap to eliminate")
+        return RowPropagation(
+            merge_rows(conditioning), self.max_iterations, self.damping, self.tolerance
+        )
 
     def factor_weights(self, factors: Factors) -> Floats:
         return np.ones(factors.num_factors)

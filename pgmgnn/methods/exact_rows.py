@@ -9,10 +9,9 @@ from pgmgnn.elimination import rows as kernels
 from pgmgnn.elimination.planning import plan_order
 from pgmgnn.elimination.rows import Tree, eliminate_rows, expected_cells, plan_tree
 from pgmgnn.methods.method import Ability
-from pgmgnn.methods.rows import Answers, RowTask
+from pgmgnn.methods.rows import Answers, RowTask, in_threads
 from pgmgnn.model.rows import GAP, Rows
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
 from pgmgnn.simplify.conditioning import Conditioning, blank_row, cells_of
 
 _TASKS = {
@@ -82,8 +81,7 @@ class RowElimination:
         log_z = np.empty(rows.size)
         num_counts = len(conditioning.entries) if self.task == kernels.COUNTS else 0
 
-        def solve_share(ends: tuple[int, int]) -> np.ndarray:
-            own = slice(*ends)
+        def solve_share(own: slice) -> np.ndarray:
             counts = np.zeros(num_counts)
             plan = (
                 self.tree,
@@ -94,14 +92,10 @@ class RowElimination:
             eliminate_rows(*plan, cells[own], rows.weights[own], table[own], log_z[own], counts)
             return counts
 
-        threads = 1 if rows.size == 1 else thread_count(rows.size * self._work_per_row(rows))
-        if threads == 1:
-            counts = solve_share((0, rows.size))
-        else:
-            with thread_map(threads) as each:
-                counts = np.sum(each(solve_share, even_shares(rows.size, threads)), axis=0)
+        work = 0.0 if rows.size == 1 else rows.size * self._work_per_row(rows)
+        counts = in_threads(solve_share, rows.size, work)
         answers = Answers.of(table, log_z, log_z == log_z, "exact")
-        answers.counts = counts if self.task == kernels.COUNTS else None
+        answers.counts = np.sum(counts, axis=0) if self.task == kernels.COUNTS else None
         return answers
 
     def _work_per_row(self, rows: Rows) -> float:

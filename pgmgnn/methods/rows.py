@@ -1,14 +1,16 @@
 """What a method offers if it can answer many rows of evidence on one plan."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pgmgnn.methods.method import Ability, Estimate, MarginalEstimate, ModeEstimate
+from pgmgnn.methods.method import Ability, Estimate, MarginalEstimate, ModeEstimate, Result
 from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.model.rows import Rows
 from pgmgnn.runtime.budget import Budget
+from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
 from pgmgnn.simplify.conditioning import Conditioning
 
 
@@ -31,7 +33,7 @@ class Answers:
         """Exact answers, which an approximate method then amends."""
         size = len(table)
         names = np.empty(size, object)
-        names[:] = method
+        names.fill(method)
         return Answers(
             table,
             log_z,
@@ -115,6 +117,17 @@ class Answers:
 
 def _known(value: float) -> float | None:
     return None if value != value else float(value)
+
+
+def in_threads(
+    solve_share: Callable[[slice], Result], size: int, work: float = 1e12
+) -> list[Result]:
+    """Share this many rows out among as many threads as their work in all can keep busy."""
+    threads = min(thread_count(work), size)
+    if threads == 1:
+        return [solve_share(slice(0, size))]
+    with thread_map(threads) as each:
+        return each(solve_share, [slice(*ends) for ends in even_shares(size, threads)])
 
 
 class RowTask(NamedTuple):

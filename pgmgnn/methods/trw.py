@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgmgnn.methods.bp import BeliefPropagation
+from pgmgnn.methods.method import Ability
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
 from pgmgnn.propagation.trw import appearance_probabilities
@@ -18,6 +19,7 @@ class TreeReweighted(BeliefPropagation):
     """
 
     name = "trw"
+    row_abilities = Ability(0)  # The lanes have no weights for their factors.
 
     factor_weight: float | None = None
 

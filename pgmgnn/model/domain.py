@@ -62,9 +62,9 @@ class Domain:
         if isinstance(variables, str) or not isinstance(variables, Iterable):
             raise TypeError(f"variables must be a list of names, such as [{variables!r}]")
         positions = [self.position(variable) for variable in variables]
-        for position, count in Counter(positions).most_common(1):
-            if count > 1:
-                raise ValueError(f"variable {self.variables[position]!r} is named twice")
+        if len(set(positions)) < len(positions):
+            ((position, _),) = Counter(positions).most_common(1)
+            raise ValueError(f"variable {self.variables[position]!r} is named twice")
         return positions
 
     def subset(self, positions: Sequence[int]) -> "Domain":

@@ -58,15 +58,3 @@ def slab_sum(values: Floats, slab: Slab, total: float) -> float:
         for entry in range(first, first + slab[3]):
             total += values[entry]
     return total
-
-
-@inlined
-def slab_logsumexp(values: Floats, slab: Slab) -> float:
-    peak, total = -np.inf, 0.0
-    for first in range(slab[0], slab[1], slab[2]):
-        for entry in range(first, first + slab[3]):
-            peak = max(peak, values[entry])
-    for first in range(slab[0], slab[1], slab[2]):
-        for entry in range(first, first + slab[3]):
-            total += np.exp(values[entry] - peak)
-    return peak + np.log(total)

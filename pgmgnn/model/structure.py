@@ -7,9 +7,10 @@ A plan often costs more than its numbers do.
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import is_dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from pgmgnn.model.factors import Factors
 
@@ -68,8 +69,10 @@ def per_structure(function: Function) -> Function:
 
 
 def _bytes_in(value: object) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if hasattr(value, "__dataclass_fields__"):
+        value = tuple(vars(value).values())
     if isinstance(value, tuple):
         return sum(map(_bytes_in, value))
-    if is_dataclass(value):
-        return _bytes_in(tuple(vars(value).values()))
-    return len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0)
+    return len(value) if isinstance(value, bytes) else 0

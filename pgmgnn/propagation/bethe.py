@@ -22,7 +22,7 @@ from pgmgnn.runtime.elementary import exp_of_negative, log_of_positive
 from pgmgnn.runtime.threads import slices
 
 
-class Replica(NamedTuple):
+class Readout(NamedTuple):
     """Where one run of message passing ended."""
 
     messages: Floats
@@ -33,10 +33,9 @@ class Replica(NamedTuple):
 def read_out(
     wiring: Wiring,
     messages: Floats,
-    mismatch_penalty: float = 0.0,
     corrected: bool = True,
     with_factors: bool = True,
-) -> Replica:
+) -> Readout:
     """The beliefs, and these terms, each given to its variable or shared within its factor.
 
         sum_f (E[table_f] + rho_f H_f) + sum_v (E[unary_v] + (1 - sum_f rho_f) H_v)
@@ -45,8 +44,6 @@ def read_out(
     The last sum, added if `corrected`, is zero at a fixed point. Near one, it cancels the error of
     the first order, which would otherwise let a run that has not settled outbid those that have.
     Far from one, it has no bound.
-
-    log Z loses `mismatch_penalty` for each unit by which factor and variable beliefs differ.
     """
     factors, totals = wiring.factors, total_messages(wiring, messages)
     states, first = softmax(factors.state_start, totals), factors.state_start[:-1]
@@ -55,12 +52,12 @@ def read_out(
     terms = partial(_add_factor_terms, wiring, messages, totals, states, entropy, log_z)
     entries = np.zeros(len(factors.log_table) if with_factors and factors.is_shared else 0)
     for own in slices(factors.num_factors, factors.num_entries):
-        terms(float(mismatch_penalty), corrected, *own)
+        terms(corrected, *own)
         if len(entries):
             _add_shared_beliefs(wiring, messages, totals, entries, *own)
     if with_factors and not factors.is_shared:
         entries = softmax(factors.entry_start, factor_logits(wiring, messages, totals))
-    return Replica(messages, Beliefs(states, entries), log_z)
+    return Readout(messages, Beliefs(states, entries), log_z)
 
 
 @kernel
@@ -71,7 +68,6 @@ def _add_factor_terms(
     beliefs: Floats,
     entropy: Floats,
     log_z: Floats,
-    mismatch_penalty: float,
     corrected: bool,
     first: int,
     last: int,
@@ -127,7 +123,7 @@ def _add_factor_terms(
             term = share - rho * entropy[variable]
             for local in range(slot_start[edge] - base, slot_start[edge + 1] - base):
                 gap = weight[local] - beliefs[states[local]]
-                term += corrected * rho * gap * cavity[local] - mismatch_penalty * abs(gap)
+                term += corrected * rho * gap * cavity[local]
             log_z[variable] += term
 
 

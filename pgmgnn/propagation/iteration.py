@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from pgmgnn.model.arrays import Floats, Ints
-from pgmgnn.propagation.schedule import Convergence, Schedule, converge, reverse_weight
+from pgmgnn.propagation.schedule import Convergence, Schedule, converge
 from pgmgnn.propagation.sweeps import Turns, shards, sweep_run, sweeper
 from pgmgnn.propagation.wiring import Wiring, softmax, total_messages
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
 
 _SLACK = 0.5  # of the tolerance
 _ZERO = np.int64(0)  # for a literal, numba would compile `sweep_run` a second time
-_reverse_weight = inlined(reverse_weight)
 
 
 def iterate(
@@ -47,9 +46,8 @@ def iterate(
     def advance(first: int, last: int, measured: bool) -> float:
         for step in range(first + 1, last + 1):
             before = messages.copy() if measured and step == last else messages
-            update = partial(sweep, reverse_weight(schedule, step))
             each(partial(_with_each, partial(add_up, edge_rho)), of_variables)
-            each(partial(_with_each, update), of_factors)
+            each(partial(_with_each, sweep), of_factors)
         return _residual(wiring, before, messages, totals) if measured else np.inf
 
     with thread_map(threads) as each:
@@ -117,11 +115,8 @@ def _advance_in_turn(
             before = messages.copy()
         if step == 1 or is_measured:
             totals = total_messages(wiring, messages)
-        own, reverse = (
-            Turns(1 if step % 2 else -1, turns.slack, turns.seen),
-            _reverse_weight(schedule, step),
-        )
-        sweep_run(wiring, messages, totals, damping, reverse, own, int(_ZERO), len(wiring.rho))
+        own = Turns(1 if step % 2 else -1, turns.slack, turns.seen)
+        sweep_run(wiring, messages, totals, damping, own, int(_ZERO), len(wiring.rho))
     for state, total in enumerate(totals):  # turns keep them up to date, for the next slice
         kept_totals[state] = total
     return _residual(wiring, before, messages, totals) if measured else np.inf

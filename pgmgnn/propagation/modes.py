@@ -72,7 +72,7 @@ def _sweep(wiring: Wiring, messages: Floats, damping: float, count: int) -> floa
     earlier = totals
     for _ in range(count):
         earlier = totals
-        sweep_pair_runs(wiring, messages, totals, damping, 1.0, np.int64(0), len(wiring.rho))  # type: ignore[arg-type]
+        sweep_pair_runs(wiring, messages, totals, damping, np.int64(0), len(wiring.rho))  # type: ignore[arg-type]
         totals = total_messages(wiring, messages)
     before = softmax(wiring.factors.state_start, earlier)
     residual = 0.0

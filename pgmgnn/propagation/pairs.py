@@ -21,7 +21,6 @@ def sweep_pairs(
     messages: Floats,
     totals: Floats,
     damping: float,
-    reverse: float,
     first: int,
     last: int,
 ) -> bool:
@@ -39,7 +38,7 @@ def sweep_pairs(
         slot, state = np.uint64(edge * size), np.uint64(states[edge * size])
         for value in range(np.uint64(size)):
             old[value, np.uint64(column)] = own[slot + value]
-            cavity[value, np.uint64(opposite)] = totals[state + value] - reverse * own[slot + value]
+            cavity[value, np.uint64(opposite)] = totals[state + value] - own[slot + value]
     _peak_at_zero(cavity)
     flat_cavity, flat_new, flat_old = cavity.ravel(), new.ravel(), old.ravel()
     if not wiring.maximise:

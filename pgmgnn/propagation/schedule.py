@@ -16,13 +16,6 @@ class Schedule(NamedTuple):
     check_every: int = 8  # measuring that change costs as much as a sweep
     # Factors take turns, back and forth, which crosses a long chain faster than all at once.
     in_turn: bool = False
-    # The weight on the reverse message slides from 1 to this. Below 1 a belief feeds back on
-    # itself (reinforcement), which commits the messages to one mode even where BP would oscillate.
-    last_reverse: float = 1.0
-
-
-def reverse_weight(schedule: Schedule, sweep: int) -> float:
-    return 1 + (schedule.last_reverse - 1) * sweep / schedule.max_sweeps
 
 
 class Convergence(NamedTuple):

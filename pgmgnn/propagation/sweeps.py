@@ -3,7 +3,7 @@
 With a weight rho for each factor (1 for belief propagation), and all in logs:
 
     total(x_v)      = unary(x_v) + sum over f of rho_f * message_fv(x_v)
-    cavity_fv(x_v)  = total(x_v) - reverse * message_fv(x_v)
+    cavity_fv(x_v)  = total(x_v) - message_fv(x_v)
     message_fv(x_v) = logsumexp or max, over the others, of table_f / rho_f + their cavities
 """
 
@@ -43,13 +43,11 @@ class Turns(NamedTuple):
     seen: Floats  # (slots,) the totals before each factor's last turn
 
 
-def sweep(wiring: Wiring, messages: Floats, totals: Floats, damping: float, reverse: float) -> None:
-    """Update all messages at once, in place. `totals` must be those of the old messages."""
-    sweeper(wiring)(wiring, messages, totals, damping, reverse, 0, len(wiring.rho))
+def sweeper(wiring: Wiring) -> Callable[[Wiring, Floats, Floats, float, int, int], None]:
+    """The kernel that updates a range of factors at once, given the totals of the old messages.
 
-
-def sweeper(wiring: Wiring) -> Callable[[Wiring, Floats, Floats, float, float, int, int], None]:
-    """The kernel that does so for a range of factors. Only the one that is used is compiled."""
+    Only the one that is used is compiled.
+    """
     factors = wiring.factors
     if len(factors.edge_variable) < 4 * _RUN or factors.arities.mean() > 2.5:
         return _sweep_any
@@ -63,11 +61,10 @@ def _sweep_any(
     messages: Floats,
     totals: Floats,
     damping: float,
-    reverse: float,
     first: int,
     last: int,
 ) -> None:
-    sweep_run(wiring, messages, totals, damping, reverse, Turns(0, 0.0, messages), first, last)
+    sweep_run(wiring, messages, totals, damping, Turns(0, 0.0, messages), first, last)
 
 
 @kernel
@@ -76,14 +73,13 @@ def _sweep_binary_runs(
     messages: Floats,
     totals: Floats,
     damping: float,
-    reverse: float,
     first: int,
     last: int,
 ) -> None:
     for start in range(first, last, _BINARY_RUN):
         stop = min(start + _BINARY_RUN, last)
-        if not _sweep_binary(wiring, messages, totals, damping, reverse, start, stop):
-            _sweep_any(wiring, messages, totals, damping, reverse, start, stop)
+        if not _sweep_binary(wiring, messages, totals, damping, start, stop):
+            _sweep_any(wiring, messages, totals, damping, start, stop)
 
 
 @kernel
@@ -92,15 +88,14 @@ def sweep_pair_runs(
     messages: Floats,
     totals: Floats,
     damping: float,
-    reverse: float,
     first: int,
     last: int,
 ) -> None:
     length = _RUN if wiring.scratch_size < 100 else _SHORT_RUN
     for start in range(first, last, length):
         stop = min(start + length, last)
-        if not sweep_pairs(wiring, messages, totals, damping, reverse, start, stop):
-            _sweep_any(wiring, messages, totals, damping, reverse, start, stop)
+        if not sweep_pairs(wiring, messages, totals, damping, start, stop):
+            _sweep_any(wiring, messages, totals, damping, start, stop)
 
 
 def shards(wiring: Wiring, count: int) -> list[tuple[int, int]]:
@@ -130,7 +125,6 @@ def _sweep_binary(
     messages: Floats,
     totals: Floats,
     damping: float,
-    reverse: float,
     first: int,
     last: int,
 ) -> bool:
@@ -141,7 +135,7 @@ def _sweep_binary(
     old, cavity, new = np.empty(size), np.empty(size), np.empty(size)
     for edge in range(size):
         old[edge] = own[2 * edge + 1] - own[2 * edge]
-        cavity[edge] = totals[states[2 * edge + 1]] - totals[states[2 * edge]] - reverse * old[edge]
+        cavity[edge] = totals[states[2 * edge + 1]] - totals[states[2 * edge]] - old[edge]
     for edge in range(size):
         new[edge] = exp_of_negative(-abs(cavity[edge]))
     underflows = False
@@ -165,7 +159,6 @@ def sweep_run(
     messages: Floats,
     totals: Floats,
     damping: float,
-    reverse: float,
     turns: Turns,
     first: int,
     last: int,
@@ -204,8 +197,8 @@ def sweep_run(
         if num_slots == 4 and not wiring.maximise:
             old_a = messages[at(base + 1)] - messages[at(base)]
             old_b = messages[at(base + 3)] - messages[at(base + 2)]
-            a = totals[states[at(base + 1)]] - totals[states[at(base)]] - reverse * old_a
-            b = totals[states[at(base + 3)]] - totals[states[at(base + 2)]] - reverse * old_b
+            a = totals[states[at(base + 1)]] - totals[states[at(base)]] - old_a
+            b = totals[states[at(base + 3)]] - totals[states[at(base + 2)]] - old_b
             off_a, on_a = _binary_sums(weights, entry, 2, 1, b, np.exp(-abs(b)))
             off_b, on_b = _binary_sums(weights, entry, 1, 2, a, np.exp(-abs(a)))
             if min(off_a, on_a, off_b, on_b) >= UNDERFLOW:
@@ -220,7 +213,7 @@ def sweep_run(
 
         for local in range(num_slots):
             slot = at(base + local)
-            cavity[local] = totals[states[slot]] - reverse * messages[slot]
+            cavity[local] = totals[states[slot]] - messages[slot]
         _peak_at_zero(cavity, slot_start, edges)
 
         if wiring.maximise:

@@ -9,7 +9,7 @@ from torch import Tensor
 from pgmgnn.io.pyg.factor_graph import FactorData, factor_graph
 from pgmgnn.model.arrays import Floats
 from pgmgnn.propagation.contraction import MESSAGE_FLOOR
-from pgmgnn.propagation.schedule import Convergence, Schedule, converge, reverse_weight
+from pgmgnn.propagation.schedule import Convergence, Schedule, converge
 from pgmgnn.propagation.wiring import Wiring
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.segments import (
@@ -17,7 +17,6 @@ from pgmgnn.runtime.segments import (
     segment_log_softmax,
     segment_logsumexp,
     segment_max,
-    segment_sum,
 )
 
 
@@ -49,18 +48,6 @@ def state_log_beliefs(graph: FactorData, logits: Tensor) -> Tensor:
     return segment_log_softmax(logits, graph.state_variable, len(graph.cardinality))
 
 
-def entry_log_beliefs(graph: FactorData, logits: Tensor) -> Tensor:
-    return segment_log_softmax(logits, graph.entry_factor, len(graph.arity))
-
-
-def sum_states(graph: FactorData, values: Tensor) -> Tensor:
-    return segment_sum(values, graph.state_variable, len(graph.cardinality))
-
-
-def sum_entries(graph: FactorData, values: Tensor) -> Tensor:
-    return segment_sum(values, graph.entry_factor, len(graph.arity))
-
-
 def iterate_on(
     device: str, wiring: Wiring, messages: Floats, schedule: Schedule, budget: Budget = FIXED_WORK
 ) -> Convergence:
@@ -71,9 +58,9 @@ def iterate_on(
 
     def advance(first: int, last: int, measured: bool) -> float:
         nonlocal current
-        for step in range(first + 1, last + 1):
+        for _ in range(first, last):
             before, totals = current, total_messages(graph, slot_rho * current)
-            cavities = totals[graph.slot_state].sub(before, alpha=reverse_weight(schedule, step))
+            cavities = totals[graph.slot_state] - before
             update = factor_update(graph, cavities, wiring.maximise, rho)
             current = normalise(graph, damping * before + (1 - damping) * update)
         if not measured:

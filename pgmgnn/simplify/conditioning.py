@@ -5,6 +5,7 @@ the model's tables, shifted by the observed states. A variable with gaps stays i
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ class Conditioning:
     sources: Sources
     variables: Ints  # for each variable of the structure, the whole model's
     states: Ints  # for each of its states, the whole model's
+    depths: Ints  # for each of its variables, a number that is larger than its parents'
     entries: Ints  # for each entry of `sources.log_table`, the whole model's
     whole_start: Ints  # the whole model's `state_start`
     is_whole: bool  # whether it holds all of the evidence, and so gives Z
@@ -49,6 +51,11 @@ class Conditioning:
     @property
     def num_values(self) -> int:
         return len(self.structure.log_table) + len(self.structure.unary) + 1
+
+    @cached_property
+    def num_factors(self) -> int:
+        """Those that are relevant. Each gives a row at least one term."""
+        return int(self.sources.terms[:, 1].max(initial=0)) + 1
 
     def expand_states(self, own: Floats, rows: Rows) -> Floats:
         """From each row's probabilities for the structure to those for the whole model."""
@@ -117,11 +124,13 @@ def condition(
         place_of[rows.variables],
         *(np.zeros(0), np.zeros(0, np.int64), no_arcs, np.zeros(0, bool)),
     )
+    depths = variables
     if prior.dag is not None:
+        depths = prior.dag.variables_by_depth.argsort()[variables]
         always_relevant = prior.ancestors(is_fixed if normalises else is_fixed | targets)
         sources = _with_barren(sources, prior, rows, needed, entries, always_relevant)
     return Conditioning(
-        structure, sources, variables, states, entries, factors.state_start, is_whole
+        structure, sources, variables, states, depths, entries, factors.state_start, is_whole
     )
 
 
@@ -182,7 +191,7 @@ class Row(NamedTuple):
 
 
 def blank_row(conditioning: Conditioning, spare_values: int = 0) -> Row:
-    num_factors = int(conditioning.sources.terms[:, 1].max(initial=0)) + 1
+    num_factors = conditioning.num_factors
     return Row(
         np.empty(conditioning.num_values + spare_values),
         np.full(conditioning.structure.num_variables, GAP),

@@ -92,8 +92,8 @@ def test_linear_messages_equal_plain_ones(always_shared, kind, maximise, strengt
         assert wiring.cap.any() == (factors.is_shared and kind != "any")
         fast = -random.exponential(strength, wiring.slot_start[-1])
         plain, totals = fast.copy(), total_messages(wiring, fast)
-        assert sweep_pairs(wiring, fast, totals, 0.3, 1.0, 0, factors.num_factors)
-        sweep_run(wiring, plain, totals, 0.3, 1.0, Turns(0, 0.0, plain), 0, factors.num_factors)
+        assert sweep_pairs(wiring, fast, totals, 0.3, 0, factors.num_factors)
+        sweep_run(wiring, plain, totals, 0.3, Turns(0, 0.0, plain), 0, factors.num_factors)
         assert fast == pytest.approx(plain, abs=1e-9)
 
 

@@ -17,7 +17,7 @@ def run(schedule, *budget, method=iterate):
 
 @pytest.mark.parametrize("in_turn", [False, True])
 def test_shorter_slices_and_more_threads_change_nothing(in_turn, monkeypatch):
-    schedule = Schedule(max_sweeps=300, tolerance=1e-2, in_turn=in_turn, last_reverse=0.9)
+    schedule = Schedule(max_sweeps=300, tolerance=1e-2, in_turn=in_turn)
     whole = run(schedule)
     assert whole[0].sweeps < 300
     monkeypatch.setattr("pgmgnn.propagation.schedule.SLICE_WORK", 1100)

@@ -26,7 +26,7 @@ def test_the_compiled_update_equals_the_torch_one(case, maximise, sharpness, wei
     )
     wiring = wire(factors, maximise, np.linspace(0.3, 1, factors.num_factors) if weighted else None)
     messages, expected = np.zeros((2, wiring.slot_start[-1]))
-    schedule = Schedule(max_sweeps=6, damping=0.3, last_reverse=0.7 if weighted else 1.0)
+    schedule = Schedule(max_sweeps=6, damping=0.3)
     residual, _ = iterate(wiring, messages, schedule)
     expected_residual, _ = iterate_on("cpu", wiring, expected, schedule)
     assert messages == pytest.approx(expected, abs=1e-8)

@@ -15,13 +15,13 @@ import numpy as np
 from pgmgnn.model.arrays import starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.vmpnn.inputs import AnnealingInput, magnitude
-from pgmgnn.propagation.abreast import (
-    Rows,
+from pgmgnn.propagation.lane_contraction import LaneRows
+from pgmgnn.propagation.steered import (
     Steering,
     expected_tables,
     peaked,
     sum_rows,
-    sweep_abreast,
+    sweep_steered,
 )
 from pgmgnn.runtime.simd import LANES
 from pgmgnn.runtime.threads import stop_if_cancelled
@@ -85,23 +85,23 @@ class Runs:
         ones = np.ones_like(self.totals)
         self._sweep(Steering(ones, 0 * ones, np.full_like(ones, 0.5)), sweeps, 1e3 * ones)
 
-    def energies(self) -> Rows:
+    def energies(self) -> LaneRows:
         """(variables, LANES): each variable's share of U, the mean energy under the beliefs."""
         factors = self.factors
         arities = np.repeat(factors.arities, np.diff(self.slot_start[factors.edge_start]))
         return -self._mean(self._with_unaries(self._expected() / arities[:, None].astype("f4")))
 
-    def entropies(self) -> Rows:
+    def entropies(self) -> LaneRows:
         return -self._mean(np.log(self.beliefs))
 
-    def _sweep(self, steering: Steering, sweeps: int, sharpness: Rows) -> None:
+    def _sweep(self, steering: Steering, sweeps: int, sharpness: LaneRows) -> None:
         layout = self.factors, self.slot_start, self.slot_state
         for _ in range(sweeps):
             stop_if_cancelled()
-            sweep_abreast(*layout, steering, self.messages, self.totals)
+            sweep_steered(*layout, steering, self.messages, self.totals)
         self._observe(steering.rho * self.totals + steering.bias, sharpness)
 
-    def _observe(self, logits: Rows, sharpness: Rows) -> None:
+    def _observe(self, logits: LaneRows, sharpness: LaneRows) -> None:
         """No feature depends on the order of a variable's states."""
         state_start = self.factors.state_start
         old_evidence = self.evidence
@@ -119,20 +119,20 @@ class Runs:
             [magnitude(sizes), 2 * agreements - 1, np.tanh(4 * ratio)[None]]
         )
 
-    def _noise(self, rows: int) -> Rows:
+    def _noise(self, rows: int) -> LaneRows:
         """Neighbouring runs share theirs, so that training can compare them closely."""
         return self.random.standard_normal((rows, LANES // 2), np.float32).repeat(2, axis=1)
 
-    def _expected(self) -> Rows:
+    def _expected(self) -> LaneRows:
         slots = self.beliefs.take(self.slot_state, axis=0)
         return expected_tables(self.factors, self.slot_start, slots)
 
-    def _with_unaries(self, slots: Rows) -> Rows:
+    def _with_unaries(self, slots: LaneRows) -> LaneRows:
         unary: np.ndarray = self.factors.unary
         return unary[:, None] + sum_rows(slots, self.slot_state, len(unary))
 
-    def _mean(self, states: Rows) -> Rows:
+    def _mean(self, states: LaneRows) -> LaneRows:
         return self._sum(self.beliefs * states)
 
-    def _sum(self, states: Rows) -> Rows:
+    def _sum(self, states: LaneRows) -> LaneRows:
         return sum_rows(states, self.state_variable, self.factors.num_variables)
