@@ -77,7 +77,9 @@ def andes(share):
     frame = with_gaps(infer.sample(int(50_000 * share)), 0.2).drop(columns=target)
     infer.predict_probability(frame[:20], variables=[target])
     ours, found = show(
-        "andes, one target", lambda: infer.predict_probability(frame, variables=[target]), len(frame)
+        "andes, one target",
+        lambda: infer.predict_probability(frame, variables=[target]),
+        len(frame),
     )
     show("andes, log_likelihood", lambda: infer.log_likelihood(frame), len(frame))
     if importlib.util.find_spec("pyagrum") is None:
@@ -117,7 +119,9 @@ def bp(share):
     infer.predict_probability(frame[:20])
     ours, found = show("BP, 230 variables", lambda: infer.predict_probability(frame), len(frame))
     queries = frame[:PEER_ROWS].to_dict("records")
-    apart, results = show("  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS)
+    apart, results = show(
+        "  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS
+    )
     gap = np.abs([result[0][1] for result in results] - found["0_1"][:PEER_ROWS]).max()
     print(f"  {apart / ours:.0f} times as fast, and the answers differ by at most {gap:.1g}")
 
@@ -132,7 +136,9 @@ def layered(share):
         "layered noisy-OR", lambda: infer.predict_probability(frame, **asked), len(frame)
     )
     queries = frame[:PEER_ROWS].to_dict("records")
-    apart, results = show("  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS)
+    apart, results = show(
+        "  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS
+    )
     sampled = np.array([[result[target][1] for target in targets] for result in results])
     misses = np.abs(found[[f"{target}_1" for target in targets]][:PEER_ROWS].to_numpy() - sampled)
     errors = found[[f"{target}_error" for target in targets]].to_numpy()

@@ -53,7 +53,7 @@ class Costs:
 
     # Work for each row. Past this, it pays to plan each row apart, with the states that its
     # evidence rules out gone, and to share its largest cliques among threads.
-    work_per_row: float = 2**20
+    work_per_row: float = 2**19
     # Edges, and table entries. A larger model is not tried with one plan for all rows.
     most_edges_for_rows: int = 20_000
     most_entries_for_rows: int = 2**20
@@ -62,7 +62,7 @@ class Costs:
     # Seconds for each row. With less time than this, rows cannot each have a run of the sampler.
     least_seconds_per_row: float = 0.2
     # Draws. A row that importance sampling has not settled with this many is left to the chains.
-    most_guided_draws: int = 2**15
+    most_guided_draws: int = 2**17
     # Seconds. A batch is cut into chunks of about this cost, between which it shows progress.
     chunk_seconds: float = 0.25
 

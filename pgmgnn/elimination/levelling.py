@@ -16,8 +16,7 @@ from pgmgnn.model.factors import Factors
 from pgmgnn.simplify.pruning import prune
 
 _UNIT = 2**50  # whole numbers in a nat
-_LOWEST = -(10**300) * _UNIT
-_ZERO = _LOWEST * 2**100  # No sum of finite log values comes near this one.
+_ZERO = -(10**200) * _UNIT  # No sum of finite log values comes near this one.
 
 Table = tuple[list[int], np.ndarray]  # a scope in rising order, and whole numbers
 
@@ -108,6 +107,6 @@ def _as_whole(log_values: Floats) -> np.ndarray:
 
 def _as_floats(whole: np.ndarray) -> Floats:
     def real(value: int) -> float:
-        return -np.inf if value < _ZERO // 2 else max(value, _LOWEST) / _UNIT
+        return -np.inf if value < _ZERO // 2 else value / _UNIT
 
     return np.vectorize(real, [float])(whole)

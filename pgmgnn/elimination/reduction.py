@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.elimination.buckets import Buckets, plan_buckets
 from pgmgnn.elimination.eliminate import Elimination, eliminate
 from pgmgnn.elimination.ordering import fringe_order
@@ -55,6 +56,8 @@ def reduce(factors: Factors, maximise: bool = False) -> Reduction:
 
     A forest has no variables left. The core has a table for each factor.
     """
+    if not COSTS.reduces:
+        return Reduction(factors.unshared(), [])
     if factors.is_shared and not is_reducible(factors):
         factors = factors.unshared()
     return _simplify(factors, with_fringe=True, maximise=maximise)

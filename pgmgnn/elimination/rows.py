@@ -15,7 +15,7 @@ from pgmgnn.elimination.buckets import NO_VARIABLE, plan_buckets
 from pgmgnn.model.arrays import Flags, Floats, Ints, owners, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.rows import GAP
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.elementary import exp_of_negative, log_of_positive
 from pgmgnn.simplify.conditioning import Row, Sources, add_counts, fill_row
 
@@ -164,7 +164,7 @@ def eliminate_rows(
                 add_counts(sources, row, scratch.marginals, weights[index], counts)
 
 
-@kernel
+@borrowing
 def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
     """Fill in each bucket's output. Says whether the cells fitted."""
     values, cells, places, totals = row.values, scratch.cells, scratch.places, scratch.totals
@@ -222,7 +222,7 @@ def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
     return True
 
 
-@kernel
+@borrowing
 def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
     """Fill in the marginals of the wanted tables."""
     marginals, cells, places = scratch.marginals, scratch.cells, scratch.places
@@ -257,7 +257,7 @@ def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
                         marginals[target + cell * step] += cells[source + cell]
 
 
-@kernel
+@borrowing
 def _backtrack(tree: Tree, row: Row, scratch: _Scratch, chosen: Floats) -> None:
     """Give each variable its best state, given those that were eliminated after it."""
     first_output = len(tree.is_wanted) - len(tree.variable)
@@ -275,7 +275,7 @@ def _backtrack(tree: Tree, row: Row, scratch: _Scratch, chosen: Floats) -> None:
         chosen[variable] = best
 
 
-@inlined
+@borrowing
 def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int, int, int]:
     """Lay out a bucket's unobserved variables. Gives their number, and its entries and states."""
     output = len(tree.is_wanted) - len(tree.variable) + bucket
@@ -298,7 +298,7 @@ def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int,
     return num_axes, entries, states
 
 
-@inlined
+@borrowing
 def _find_runs(
     tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int
 ) -> tuple[np.uint64, np.uint64, np.uint64]:

@@ -19,6 +19,7 @@ from pgmgnn.queries.marginal_map import BestStates, MarginalMap
 from pgmgnn.queries.mode import ModeQuestion
 from pgmgnn.queries.top_k import top_k
 from pgmgnn.runtime.budget import Budget
+from pgmgnn.search.bounds import precise_score
 
 
 class ModeCalls(BaseEngine):
@@ -225,6 +226,8 @@ class ModeCalls(BaseEngine):
         return answers.mode_estimate(0)
 
     def _score(self, values: Ints, given: Given) -> float:
+        if given.prior.is_steep and not self._model.wide:
+            return precise_score(given.prior.factors, values)
         return self._model.score(values, given.prior.factors.unary)
 
     def _report_gap(self, gap: float, exact: bool) -> None:

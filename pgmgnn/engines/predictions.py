@@ -174,7 +174,7 @@ class FrameCalls(ModeCalls):
         Returns:
             A Series of natural logs on the frame's index, with `-inf` for an impossible row.
             `.attrs["exact"]` says whether all are exact. If not, and if the engine can tell,
-            `.attrs["error"]` has each row's error: nine times in ten, it is off by no more.
+            `.attrs["error"]` lists each row's error: nine times in ten, it is off by no more.
 
         Raises:
             ValueError: If a column or a cell names no variable or state of the model.
@@ -223,7 +223,8 @@ class FrameCalls(ModeCalls):
         result = pd.Series(log_likelihoods, frame.index, name="log_likelihood", copy=False)
         result.attrs["exact"] = exact
         if not exact and self._strategy.can(Ability.ERRORS):
-            result.attrs["error"] = errors
+            # pandas compares attrs with == when it joins results, which an array would break.
+            result.attrs["error"] = errors.tolist()
         return result
 
     def _targets(self, variables: Iterable[Hashable]) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgmgnn.model.arrays import Ints
-from pgmgnn.runtime.compiled import inlined
+from pgmgnn.runtime.compiled import borrowing, inlined
 from pgmgnn.runtime.simd import Lanes, filled, load, maximum, store
 
 LaneRows = NDArray[np.float32]
@@ -23,14 +23,14 @@ def _multiply(maximise: bool, a: Lanes, b: Lanes) -> Lanes:
     return a + b if maximise else a * b
 
 
-@inlined
+@borrowing
 def _entry(tables: LaneRows, entry: int) -> Lanes:
     if tables.ndim == 2:
         return load(tables, entry)
     return filled(tables[np.uint64(entry)])
 
 
-@inlined
+@borrowing
 def contract_lanes(
     maximise: bool,
     tables: LaneRows,

@@ -12,7 +12,7 @@ from pgmgnn.model.arrays import Floats, Ints, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.rows import GAP
 from pgmgnn.propagation.lane_contraction import LaneRows, contract_lanes
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.simd import (
     LANES,
     Lanes,
@@ -99,7 +99,7 @@ def load_row(
             model.messages[slot, lane] = 0.0
 
 
-@inlined
+@borrowing
 def _write_less_peaks(
     values: Floats, offset: int, start: Ints, out: LaneRows, lanes: tuple[int, int]
 ) -> float:
@@ -176,7 +176,7 @@ def sweep_lanes(model: LaneModel, damping: float, sweeps: int) -> None:
     store(model.measures, SMALLEST, smallest)
 
 
-@inlined
+@borrowing
 def _write_cavity(model: LaneModel, first_slot: int, last_slot: int) -> None:
     shift = model.slot_state[first_slot] - first_slot
     peak = filled(_LOWEST)
@@ -187,7 +187,7 @@ def _write_cavity(model: LaneModel, first_slot: int, last_slot: int) -> None:
         store(model.cavities, slot, exp_of_negative(cavity - peak))
 
 
-@inlined
+@borrowing
 def _write_beliefs(model: LaneModel) -> Lanes:
     """Also give the variables' terms of the Bethe log Z, which are their own normalisers."""
     log_z = filled(0.0)
@@ -206,7 +206,7 @@ def _write_beliefs(model: LaneModel) -> Lanes:
     return log_z
 
 
-@inlined
+@borrowing
 def _bethe_term(model: LaneModel, factor: int) -> Lanes:
     """The log of a factor's normaliser, less those of its edges."""
     term = log_of_positive(maximum(load(model.folds, model.entry_start[factor]), LEAST_WEIGHT))

@@ -35,6 +35,15 @@ def inlined(function: Function) -> Function:
     return cast(Function, Kernel(function, forceinline=True, fastmath={"contract"}))
 
 
+def borrowing(function: Function) -> Function:
+    """Mark a step of a kernel that neither allocates nor returns an array.
+
+    numba then counts no references there. For a short step that is given a named tuple of many
+    arrays, the counting takes longer than the work.
+    """
+    return cast(Function, Kernel(function, forceinline=True, borrows=True))
+
+
 @contextmanager
 def interpreting() -> Iterator[None]:
     """Run kernels as plain Python. For one tiny job, that is quicker than loading numba."""

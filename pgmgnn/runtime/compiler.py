@@ -18,7 +18,7 @@ from numba.extending import typeof_impl
 from pgmgnn.runtime.budget import off_the_clock
 from pgmgnn.runtime.compiled import Kernel
 from pgmgnn.runtime.kernel_cache import KernelCache
-from pgmgnn.runtime.numba_internals import Compiled, Signature, attach_cache, without_wrappers
+from pgmgnn.runtime.numba_internals import Compiled, Signature, attach_cache, njit_options
 from pgmgnn.runtime.signals import HeldSignals, deliver_held_signals
 
 _NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
@@ -31,7 +31,7 @@ def for_python(kernel: Kernel) -> Callable[..., object]:
     """The dispatcher that Python calls, which keeps its code on disk."""
     if helper := _helpers.get(kernel.function.__module__):
         _wait_for(helper)
-    dispatcher = numba.njit(**kernel.options, **without_wrappers(python=False))(kernel.function)
+    dispatcher = numba.njit(**njit_options(kernel.options, for_python=True))(kernel.function)
     stored = KernelCache(kernel)
 
     def load(signature: Signature) -> Compiled | None:
@@ -50,7 +50,7 @@ def _for_kernels(kernel: Kernel) -> Callable[..., object]:
 
     It has no code to unpack Python's arguments, which is slow to compile.
     """
-    return numba.njit(**kernel.options, **without_wrappers(python=True))(kernel.function)
+    return numba.njit(**njit_options(kernel.options, for_python=False))(kernel.function)
 
 
 @typeof_impl.register(Kernel)

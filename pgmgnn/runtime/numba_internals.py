@@ -35,13 +35,16 @@ def settings() -> list[str]:
     return [repr(getattr(numba.config, name, None)) for name in names]
 
 
-def without_wrappers(*, python: bool) -> dict[str, bool]:
-    """Options that leave out the entry point for C and, if asked, the one for Python."""
-    wanted = {"no_cfunc_wrapper": True, "no_cpython_wrapper": python}
+def njit_options(options: dict[str, object], *, for_python: bool) -> dict[str, object]:
+    """A kernel's options as numba takes them, with no entry point that its callers do not need."""
+    public = {name: value for name, value in options.items() if name != "borrows"}
+    private = {"no_cfunc_wrapper": True, "no_cpython_wrapper": not for_python}
+    if options.get("borrows"):
+        private["_nrt"] = False
     with suppress(Exception):
         known = numba.core.cpu.CPUTargetOptions
-        return {name: value for name, value in wanted.items() if hasattr(known, name)}
-    return {}
+        return public | {name: value for name, value in private.items() if hasattr(known, name)}
+    return public
 
 
 def to_bytes(compiled: Compiled) -> bytes:

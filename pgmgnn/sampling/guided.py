@@ -25,7 +25,7 @@ from pgmgnn.propagation.lanes import (
     load_row,
     sweep_lanes,
 )
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.simd import (
     LANES,
     exp_of_negative,
@@ -212,7 +212,7 @@ def _prepare_draws(model: LaneModel, order: Order, scratch: Scratch) -> None:
         scratch.log_table[entry] = model.log_tables[entry, 0]
 
 
-@kernel
+@borrowing
 def _draw(model: LaneModel, order: Order, scratch: Scratch, random: Streams) -> None:
     """Draw one state in each lane, and leave its log weight in the second row of the floats."""
     places, scores, log_values = scratch.places, scratch.scores, scratch.log_values
@@ -267,7 +267,7 @@ def _draw(model: LaneModel, order: Order, scratch: Scratch, random: Streams) -> 
     store(scratch.floats, 1, log_weight)
 
 
-@inlined
+@borrowing
 def _write_proposal(scores: LaneRows, log_values: LaneRows, size: int, exploring: float) -> None:
     """Turn scores into probabilities, with a little of the uniform over the possible states."""
     peak = filled(-1e30)
@@ -285,7 +285,7 @@ def _write_proposal(scores: LaneRows, log_values: LaneRows, size: int, exploring
         store(scores, state, load(scores, state) * (1 - exploring) / total + share)
 
 
-@kernel
+@borrowing
 def _tally(state_start: Ints, scratch: Scratch, heaviest: float) -> float:
     """Add the lanes' draws to the sums. Gives the heaviest log weight so far, their new unit."""
     sums = scratch.sums

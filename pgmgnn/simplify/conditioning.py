@@ -13,7 +13,7 @@ import numpy as np
 from pgmgnn.model.arrays import Flags, Floats, Ints, owners, ranges, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.rows import GAP, Rows
-from pgmgnn.runtime.compiled import kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
@@ -200,7 +200,7 @@ def blank_row(conditioning: Conditioning, spare_values: int = 0) -> Row:
     )
 
 
-@kernel
+@borrowing
 def fill_row(sources: Sources, cells: Ints, num_values: int, row: Row) -> None:
     """Write the model of the row that has these cells."""
     values, shifts, is_barren = row.values, row.shifts, row.is_barren
@@ -234,7 +234,7 @@ def fill_row(sources: Sources, cells: Ints, num_values: int, row: Row) -> None:
         values[np.uint64(terms[term, 2])] += log_value
 
 
-@kernel
+@borrowing
 def add_counts(
     sources: Sources, row: Row, marginals: Floats, weight: float, counts: Floats
 ) -> None:

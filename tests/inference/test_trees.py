@@ -1,8 +1,10 @@
 """On trees and forests every engine is exact, and must agree with pgmpy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from pgmpy.inference import BeliefPropagation, VariableElimination
 
 import pgmgnn
@@ -81,3 +83,51 @@ def test_the_map_network_finds_a_trees_best_state_without_the_reduction(case):
     states = method.propose(factors, np.random.default_rng(0), FIXED_WORK)
     best = np.log(enumerate_weights(case).max())
     assert max(map(factors.log_score, states)) == pytest.approx(best, abs=0.05)
+
+
+@pytest.mark.usefixtures("no_shortcuts")
+class TestEachEnginesOwnMethod:
+    """Elimination is kept out of the way here, so the tree reaches the method itself."""
+
+    quickly = settings(max_examples=15, suppress_health_check=list(HealthCheck))
+
+    @pytest.mark.parametrize(
+        ("engine", "method", "tolerance"),
+        [
+            (LoopyBPInference, "bp", 1e-6),
+            (TRWInference, "trw", 1e-6),
+            (partial(GNNInference, replicas=1), "gnn", 0.01),
+        ],
+    )
+    @quickly
+    @given(forests(connected=True))
+    def test_marginals_agree_with_pgmpy(self, engine, method, tolerance, case):
+        assume(prune(case.conditioned()).factors.num_factors)
+        network = reference_network(case)
+        result = engine(case.model()).marginals(case.evidence)
+        assert method in result.method
+        for reference in VariableElimination(network), BeliefPropagation(network):
+            for variable in result:
+                expected = pgmpy_marginal(reference, variable)
+                assert result[variable] == pytest.approx(expected, abs=tolerance)
+
+    @pytest.mark.parametrize(
+        ("name", "method"),
+        [
+            ("LoopyBPInference", "bp"),
+            ("TRWInference", "trw"),
+            ("MPLPInference", "mplp"),
+            ("VMPNNInference", "vmpnn"),
+        ],
+    )
+    @quickly
+    @given(forests(connected=True))
+    def test_decoding_agrees_with_pgmpy(self, name, method, case):
+        assume(prune(case.conditioned()).factors.num_factors)
+        weights = enumerate_weights(case)
+        theirs = VariableElimination(reference_network(case)).map_query(show_progress=False)
+        state = getattr(pgmgnn, name)(case.model()).mpe(case.evidence, polish=False)
+        assert method in state.method
+        assert state.log_score == pytest.approx(
+            np.log(weights[tuple(theirs[v] for v in state)]), abs=1e-6
+        )

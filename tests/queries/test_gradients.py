@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
+from torch.autograd import forward_ad
 
 import pgmgnn
 from pgmgnn import (
@@ -153,3 +154,36 @@ def test_refusals():
         FactorModel.from_factors([3], [[0]], [list(table)])
     with pytest.raises(NotImplementedError, match="GNNInference"):
         pgmgnn.VMPNNInference(sprinkler()).log_partition()
+
+
+def log_z_of(unary):
+    return ExactInference(FactorModel.pairwise(unary, grid_edges(2, 2), Potts(1))).log_partition()
+
+
+def test_a_forward_derivative_equals_the_gradient():
+    (unary,) = tensors((4, 2))
+    (gradient,) = torch.autograd.grad(log_z_of(unary), unary)
+    tangent = torch.arange(8.0, dtype=torch.float64).view(4, 2)
+    with forward_ad.dual_level():
+        found = forward_ad.unpack_dual(log_z_of(forward_ad.make_dual(unary.detach(), tangent)))
+    assert found.tangent.item() == pytest.approx((gradient * tangent).sum().item())
+    _, by_two_passes = torch.autograd.functional.jvp(log_z_of, unary, tangent)
+    assert by_two_passes.item() == pytest.approx(found.tangent.item())
+
+
+def test_a_second_derivative_raises_and_is_never_zero():
+    (unary,) = tensors((4, 2))
+    with pytest.raises(RuntimeError, match="first derivatives only"):
+        torch.autograd.functional.hessian(log_z_of, unary)
+    (gradient,) = torch.autograd.grad(log_z_of(unary), unary, create_graph=True)
+    with pytest.raises(RuntimeError, match="first derivatives only"):
+        (gradient.square().sum() + unary.sum()).backward()
+    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="first derivatives only"):
+        torch.autograd.grad(log_z_of(forward_ad.make_dual(unary, torch.ones_like(unary))), unary)
+
+
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.jacrev, torch.func.hessian])
+def test_a_transform_of_torch_func_raises(transform):
+    (unary,) = tensors((4, 2))
+    with pytest.raises((RuntimeError, InvalidModelError)):
+        transform(log_z_of)(unary.detach())

@@ -241,8 +241,18 @@ def test_trw_bounds_log_z_and_is_bp_at_weight_one():
     assert TRWInference(MODEL, factor_weight=1.0).marginals().log_z == pytest.approx(bethe)
 
 
+def sampled(**options):
+    """The error stated for a model too wide to eliminate at once, after checking the answer."""
+    model = ising_model("complete", 16, seed=0)
+    result, truth = GNNInference(model, **options).marginals(), ExactInference(model).marginals()
+    assert not result.exact
+    for variable in truth:
+        assert result[variable] == pytest.approx(truth[variable], abs=3 * result.error[variable])
+    return np.mean(list(result.error.values()))
+
+
 def test_replicas():
-    assert_marginals(GNNInference(MODEL, replicas=5).marginals(), joint(MODEL), 0.03)
+    assert sampled(replicas=20) < sampled(replicas=2)
 
 
 def test_memory_limit():
@@ -451,7 +461,7 @@ def test_fit_with_its_defaults(tmp_path):
     models = [clique(seed) for seed in range(6)]
     tuned = fit(models, device="cpu", steps=2, run_folder=tmp_path, show_progress=False)
     assert any(tmp_path.iterdir())
-    assert_marginals(GNNInference(MODEL, checkpoint=tuned).marginals(), joint(MODEL), 0.03)
+    assert sampled(checkpoint=tuned, replicas=8) < 0.05
 
 
 def test_fit_with_its_arguments(call):
