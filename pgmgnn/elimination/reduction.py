@@ -56,7 +56,7 @@ def reduce(factors: Factors, maximise: bool = False) -> Reduction:
 
     A forest has no variables left. The core has a table for each factor.
     """
-    if not COSTS.reduces:
+    if not COSTS.reduces and factors.num_factors:
         return Reduction(factors.unshared(), [])
     if factors.is_shared and not is_reducible(factors):
         factors = factors.unshared()
