@@ -1,29 +1,58 @@
-"""Gradients of log Z, and learning a model's tables.
+"""Gradients of log Z, and learning a model's tables. Times are CPU seconds.
 
-python -m benchmarks.learning [gradients] [spins] [glass] [alarm]
+python -m benchmarks.learning [gradients spins alarm baum_welch noisy_or glass deadlines]
+
+`baum_welch` needs hmmlearn.
 """
 
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import torch
-from pgmpy.estimators import ExpectationMaximization
-from scipy.optimize import minimize
-from scipy.sparse import coo_array
-from scipy.special import expit, log_expit, rel_entr
+from pgmpy.parameter_estimator import DiscreteEM
+from scipy.special import rel_entr
 
 import pgmgnn
-from benchmarks.queries import bundled, seconds
+from benchmarks.queries import bundled
 from benchmarks.scenes import grid_arrays, grid_edges
-from benchmarks.structured import Row, timed
-from pgmgnn import ExactInference, FactorModel, GNNInference, LoopyBPInference, learn_parameters
+from benchmarks.streams import coupled_chains, hidden_markov_model
+from benchmarks.structured import Row
+from pgmgnn import ExactInference, FactorModel, GNNInference, LoopyBPInference, NoisyOr
+from pgmgnn.learning.pseudo import pseudo_optimum
+from pgmgnn.learning.unknowns import Unknowns
+from pgmgnn.model.rows import Rows
+from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.training.generators.fields import spin_model
 
-_GLASS_SECONDS, _PGMPY_STEPS = 45, 20
+learn = partial(pgmgnn.learn_parameters, show_progress=False)
+
+
+def timed(work, *arguments, **options):
+    began = time.process_time()
+    result = work(*arguments, **options)
+    return result, time.process_time() - began
+
+
+def with_gaps(frame: pd.DataFrame, share: float) -> pd.DataFrame:
+    return frame.mask(np.random.default_rng(0).random(frame.shape) < share)
+
+
+def blank(size: int, edges: np.ndarray) -> FactorModel:
+    return spin_model(np.zeros(size), edges, np.zeros(len(edges)))
+
+
+def warm_up() -> None:
+    """The first call in a process also loads the kernels, which no row should be charged for."""
+    network = hidden_markov_model(2, 2)
+    frame = with_gaps(ExactInference(FactorModel.from_pgmpy(network, steps=3)).sample(50), 0.3)
+    learn(network, frame)
+    learn(FactorModel.from_pgmpy(network, steps=3), frame)
 
 
 def gradients() -> Iterator[Row]:
@@ -34,128 +63,168 @@ def gradients() -> Iterator[Row]:
         ("TRW", 60, 5),
         ("GNN", 30, 2),
     ]:
-        engine, (unary, edges, tables) = (
-            getattr(pgmgnn, f"{name}Inference"),
-            grid_arrays(side, states),
-        )
-        tensors = (torch.tensor(one, requires_grad=True) for one in (unary, tables))
-        inference = engine(FactorModel.pairwise(next(tensors), edges, next(tensors)))
-        plain, both = (
-            min(seconds(work) for _ in range(2))
-            for work in (inference.marginals, lambda own=inference: own.log_partition().backward())
-        )
+        unary, edges, tables = grid_arrays(side, states)
+        unary = torch.tensor(unary, requires_grad=True)
+        tables = torch.tensor(tables, requires_grad=True)
+        inference = getattr(pgmgnn, f"{name}Inference")(FactorModel.pairwise(unary, edges, tables))
+
+        def with_gradient(inference=inference):
+            inference.log_partition().backward()
+
+        plain = min(timed(inference.marginals)[1] for _ in range(2))
+        both = min(timed(with_gradient)[1] for _ in range(2))
         yield (
             f"log Z and its gradient, `{name}Inference`, {side}x{side}, {states} states",
             f"{both / plain:.2f} times `marginals()`",
         )
 
 
-def blank(size: int, edges: np.ndarray) -> FactorModel:
-    return spin_model(np.zeros(size), edges, np.zeros(len(edges)))
-
-
 def spins() -> Iterator[Row]:
-    random, edges = np.random.default_rng(0), np.array(nx.random_regular_graph(4, 12, seed=0).edges)
+    random = np.random.default_rng(0)
+    edges = np.array(nx.random_regular_graph(4, 12, seed=0).edges)
     truth = spin_model(random.normal(0, 0.3, 12), edges, random.normal(0, 0.6, len(edges)))
     frame = ExactInference(truth).sample(20_000)
     for share in 0, 0.3:
-        rows = frame.mask(random.random(frame.shape) < share)
-        learned, spent = timed(partial(learn_parameters, blank(12, edges), rows))
+        learned, spent = timed(learn, blank(12, edges), with_gaps(frame, share))
         joints = (ExactInference(one).query(range(12)).values for one in (truth, learned))
         yield (
             f"12 spins, 20,000 rows, {share:.0%} of cells empty",
-            f"KL {rel_entr(*joints).sum():.4f}, {spent:.1f} s",
+            f"KL {rel_entr(*joints).sum():.4f}, {spent:.2f} s",
         )
 
 
-def pseudo_likelihood(spins: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The couplings, by L-BFGS."""
-    size, (a, b), by_spin = spins.shape[1], edges.T, np.ascontiguousarray(spins.T)
-
-    def loss(vector):
-        couplings = coo_array((vector[size:], (a, b)), (size, size))
-        margins = 2 * by_spin * ((couplings + couplings.T) @ by_spin + vector[:size, None])
-        pulls = -2 * by_spin * expit(-margins) / len(spins)
-        of_edges = np.einsum("er,er->e", pulls[a], by_spin[b]) + np.einsum(
-            "er,er->e", pulls[b], by_spin[a]
-        )
-        return -log_expit(margins).sum() / len(spins), np.r_[pulls.sum(axis=1), of_edges]
-
-    return minimize(loss, np.zeros(size + len(edges)), jac=True, method="L-BFGS-B", tol=1e-7).x[
-        size:
-    ]
-
-
-def glass(seed: int = 0) -> Iterator[Row]:
-    random, edges = np.random.default_rng(seed), grid_edges(30, 30)
-    couplings = random.uniform(-1, 1, len(edges))
-    frame = GNNInference(spin_model(random.normal(0, 0.1, 900), edges, couplings)).sample(
-        5000, time_limit=8
-    )
-
-    def row(name, found, spent):
-        return (
-            f"30x30 glass, 5,000 rows, {name}",
-            f"couplings off by {np.sqrt(np.mean((found - couplings) ** 2)):.4f}, {spent:.0f} s",
-        )
-
-    for engine in GNNInference, partial(LoopyBPInference, max_iterations=200, tolerance=1e-5):
-        learned, spent = timed(
-            partial(
-                learn_parameters, blank(900, edges), frame, engine=engine, time_limit=_GLASS_SECONDS
-            )
-        )
-        tables = np.array(
-            [table.ravel() for scope, table in learned.factors.tables() if len(scope) == 2]
-        )
-        yield row(
-            "`GNNInference`" if engine is GNNInference else "loopy BP",
-            tables @ [1, -1, -1, 1] / 4,
-            spent,
-        )
-    yield row(
-        "pseudo-likelihood", *timed(partial(pseudo_likelihood, 2.0 * frame.to_numpy() - 1, edges))
-    )
-
-
-def alarm() -> Iterator[Row]:
-    """pgmpy's 100 steps would take half an hour, so it is stopped early."""
-    truth, hidden, random = (
-        bundled("alarm"),
-        ["LVFAILURE", "INTUBATION", "HYPOVOLEMIA"],
-        np.random.default_rng(0),
-    )
-    frame, start = (
-        ExactInference(truth).sample(5000).drop(columns=hidden),
-        truth.to_pgmpy(directed=True),
-    )
+def alarm(with_pgmpy: bool = True) -> Iterator[Row]:
+    truth = bundled("alarm")
+    hidden = ["LVFAILURE", "INTUBATION", "HYPOVOLEMIA"]
+    frame = ExactInference(truth).sample(5000).drop(columns=hidden)
+    start = truth.to_pgmpy(directed=True)
+    random = np.random.default_rng(0)
     for cpd in start.cpds:
-        cpd.values = np.moveaxis(
-            random.dirichlet(np.full(cpd.variable_card, 5.0), cpd.values.shape[1:]), -1, 0
-        )
+        table = random.dirichlet(np.full(cpd.variable_card, 5.0), cpd.values.shape[1:])
+        cpd.values = np.moveaxis(table, -1, 0)
     start.latents = set(hidden)
 
     def likelihood(network):
-        results = ExactInference(network).batch_marginals(
-            frame.to_dict("records"), show_progress=False
-        )
-        return f"log-likelihood {np.mean([one.log_z for one in results]):.4f} a row"
+        return f"log-likelihood {ExactInference(network).log_likelihood(frame).mean():.4f} a row"
 
-    learned, spent = timed(partial(learn_parameters, start, frame))
-    yield "EM on alarm, 5,000 rows, three hidden variables", f"{likelihood(learned)}, {spent:.1f} s"
-    names = {name: list(truth.states(name)) for name in frame}
-    estimator = ExpectationMaximization(start.copy(), frame, state_names=names)
-    cards = {name: len(truth.states(name)) for name in hidden}
-    cpds, spent = timed(
-        partial(estimator.get_parameters, cards, max_iter=_PGMPY_STEPS, seed=0, show_progress=False)
-    )
-    start.cpds = cpds
-    yield f"pgmpy's first {_PGMPY_STEPS} steps of up to 100", f"{likelihood(start)}, {spent:.0f} s"
+    learned, spent = timed(learn, start, frame)
+    yield "EM on alarm, 5,000 rows, three hidden variables", f"{likelihood(learned)}, {spent:.2f} s"
     yield "the network that made the rows", likelihood(truth)
+    if with_pgmpy:
+        estimator = DiscreteEM(
+            state_names={name: list(truth.states(name)) for name in frame},
+            latent_card={name: len(truth.states(name)) for name in hidden},
+            max_iter=1,
+            seed=0,
+            show_progress=False,
+        )
+        yield "one step of pgmpy's `DiscreteEM`", f"{timed(estimator.fit, start, frame)[1]:.0f} s"
+
+
+def baum_welch() -> Iterator[Row]:
+    """Both start from the same tables. hmmlearn has its default tolerance, and steps enough."""
+    from hmmlearn.hmm import CategoricalHMM
+
+    def as_hmmlearn(network, **options):
+        first, move, emit = (cpd.values.T.copy() for cpd in network.cpds)
+        model = CategoricalHMM(len(first), n_features=emit.shape[1], init_params="", **options)
+        model.startprob_ = first
+        model.transmat_ = move
+        model.emissionprob_ = emit
+        return model
+
+    for states, symbols, count, longest in (3, 5, 200, 100), (8, 12, 10, 2000):
+        truth = FactorModel.from_pgmpy(hidden_markov_model(states, symbols), steps=longest)
+        frame = ExactInference(truth).sample(count)[[("y", step) for step in range(longest)]]
+        lengths = np.random.default_rng(0).integers(longest // 5, longest + 1, count)
+        is_within = np.arange(longest) < lengths[:, None]
+        series = frame.to_numpy()[is_within][:, None]
+        start = hidden_markov_model(states, symbols, seed=1)
+        work = f"{states} hidden states, {count} runs of {lengths.sum():,} steps in all"
+
+        learned, spent = timed(learn, start, frame.where(is_within))
+        yield (
+            work,
+            f"log-likelihood {as_hmmlearn(learned).score(series, lengths):.2f}, {spent:.2f} s",
+        )
+        for form in "log", "scaling":
+            model = as_hmmlearn(start, n_iter=2000, implementation=form)
+            spent = timed(model.fit, series, lengths)[1]
+            yield f"hmmlearn, `{form}`", f"{model.score(series, lengths):.2f}, {spent:.2f} s"
+
+
+def noisy_or(parents: int = 40, count: int = 20_000) -> Iterator[Row]:
+    random = np.random.default_rng(0)
+    strengths = random.uniform(0.1, 0.9, parents)
+    causes = random.random((count, parents)) < 0.05
+    is_on = random.random(count) > 0.95 * np.prod(1 - causes * strengths, axis=1)
+    frame = pd.DataFrame(np.c_[causes, is_on].astype(int))
+    scopes = [range(parents + 1), *([parent] for parent in range(parents))]
+    tables = [NoisyOr([0.5] * parents, 0.2), *np.zeros((parents, 2))]
+    start = FactorModel.from_factors([2] * (parents + 1), scopes, tables)
+    for share in 0, 0.1:
+        learned, spent = timed(learn, start, with_gaps(frame, share))
+        alone = pd.DataFrame(np.eye(parents + 1, parents, dtype=int))
+        *spared, unleaked = ExactInference(learned).predict_probability(alone)[f"{parents}_0"]
+        miss = np.abs(1 - np.array(spared) / unleaked - strengths).mean()
+        yield (
+            f"a noisy-OR of {parents} parents, {count:,} rows, {share:.0%} of cells empty",
+            f"strengths off by {miss:.3f}, {spent:.1f} s",
+        )
+
+
+def glass() -> Iterator[Row]:
+    random = np.random.default_rng(0)
+    edges = grid_edges(30, 30)
+    couplings = random.uniform(-1, 1, len(edges))
+    truth = spin_model(random.normal(0, 0.1, 900), edges, couplings)
+    frame = GNNInference(truth).sample(5000)
+    start = blank(900, edges)
+
+    def row(name, factors, spent):
+        tables = np.array([table.ravel() for scope, table in factors.tables() if len(scope) == 2])
+        miss = np.sqrt(np.mean((tables @ [1, -1, -1, 1] / 4 - couplings) ** 2))
+        return f"30x30 glass, 5,000 rows, {name}", f"couplings off by {miss:.4f}, {spent:.1f} s"
+
+    unknowns = Unknowns.of(start, [])
+    rows = Rows.of(np.arange(900), frame.to_numpy())
+    vector, spent = timed(pseudo_optimum, unknowns, rows, 0.0, FIXED_WORK)
+    yield row("the pseudo-likelihood alone", unknowns.written(vector), spent)
+    brief = partial(LoopyBPInference, max_iterations=200, tolerance=1e-5)
+    for name, options in [
+        ("`time_limit=5`", {"time_limit": 5}),
+        ("no limit", {}),
+        ("loopy BP, no limit", {"engine": brief}),
+    ]:
+        learned, spent = timed(learn, start, frame, **options)
+        yield row(name, learned.factors, spent)
+
+
+def deadlines(limit: float = 2.0) -> Iterator[Row]:
+    """These are wall-clock seconds. None of the jobs can finish in time."""
+    random = np.random.default_rng(0)
+    wide = blank(1600, grid_edges(40, 40))
+    GNNInference(wide).marginals(time_limit=0.1)
+    alarm = bundled("alarm")
+    ring = coupled_chains(30)
+    runs = ExactInference(FactorModel.from_pgmpy(ring, steps=40)).sample(50)
+    noise = pd.DataFrame(random.integers(2, size=(2000, 1600)))
+    for name, model, frame in [
+        ("a 40x40 grid, 6 rows with 90% gaps", wide, with_gaps(noise[:6], 0.9)),
+        ("the same, 2,000 rows with 50% gaps", wide, with_gaps(noise, 0.5)),
+        ("the same, 2,000 whole rows", wide, noise),
+        ("alarm, 100,000 rows", alarm, with_gaps(ExactInference(alarm).sample(100_000), 0.5)),
+        ("30 hidden chains", ring, runs[[one for one in runs if one[0].startswith("y")]]),
+    ]:
+        began = time.perf_counter()
+        learn(model, frame, time_limit=limit)
+        yield name, f"{(time.perf_counter() - began) / limit:.2f} times the limit"
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or ["gradients", "spins", "glass", "alarm"]:
+    warm_up()
+    everything = ["gradients", "spins", "alarm", "baum_welch", "noisy_or", "glass", "deadlines"]
+    for name in sys.argv[1:] or everything:
         for row in globals()[name]():
             print("|", " | ".join(row), "|", flush=True)

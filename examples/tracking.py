@@ -7,7 +7,11 @@ from pgmpy.models import DynamicBayesianNetwork
 
 from pgmgnn import AutoInference, FactorModel
 
-cells, steps, speeds = np.arange(50), 70, np.array([-1, 0, 1])
+cells = np.arange(50)
+speeds = np.array([-1, 0, 1])
+steps = 60
+steps_ahead = 10
+outage = range(25, 40)
 
 
 def cpd(child, weights, parents=()):
@@ -33,30 +37,43 @@ network.add_cpds(
     cpd(("speed", 1), np.eye(3) + 0.05, [("speed", 0)]),
 )
 
-world = AutoInference(FactorModel.from_pgmpy(network, steps=steps)).sample(1, seed=3).iloc[0]
-places = [("place", t) for t in range(steps)]
-readings = {("reading", t): world["reading", t] for t in [*range(25), *range(40, 60)]}
+# One draw from the network stands in for the real cart and its sensor.
+unrolled = FactorModel.from_pgmpy(network, steps=steps + steps_ahead)
+world = AutoInference(unrolled).sample(1, seed=3).iloc[0]
+truth = np.array([world["place", step] for step in range(steps + steps_ahead)])
+readings = {step: world["reading", step] for step in range(steps) if step not in outage}
 
-infer = AutoInference(network)  # each query unrolls it as far as it reaches
-smoothed = infer.query(places, readings, joint=False)
-beliefs = {
-    "filtering: the readings so far": [
-        infer.query([place], {at: seen for at, seen in readings.items() if at[1] <= t}).values
-        for t, place in enumerate(places)
-    ],
-    "smoothing: all the readings": [smoothed[place].values for place in places],
-}
-best, truth = infer.map_query(evidence=readings), world[places].to_numpy(int)
-misses = [abs(np.array(one) @ cells - truth).mean() for one in beliefs.values()]
+# A stream takes the readings as they come, and can look ahead.
+infer = AutoInference(network)
+stream = infer.stream()
+filtered = []
+for step in range(steps):
+    findings = {"reading": readings[step]} if step in readings else {}
+    filtered.append(stream.update(findings)["place"])
+forecasts = [stream.forecast(ahead)["place"] for ahead in range(1, steps_ahead + 1)]
+
+# Afterwards, a query uses all the readings for every step.
+evidence = {("reading", step): reading for step, reading in readings.items()}
+marginals = infer.marginals(evidence)
+smoothed = [marginals["place", step] for step in range(steps)]
+best = infer.map_query(evidence=evidence)
+
+misses = [np.abs(beliefs @ cells - truth[:steps]).mean() for beliefs in (filtered, smoothed)]
 print("mean miss in cells: {:.1f} filtering, {:.1f} smoothing".format(*misses))
+print(f"log-likelihood of the readings: {stream.log_likelihood:.1f}")
 
+panels = {
+    "stream(): the readings so far, and then a forecast": filtered + forecasts,
+    "marginals(): all the readings": smoothed,
+}
 figure, axes = plt.subplots(1, 2, figsize=(10, 3.2), sharey=True, layout="constrained")
-for ax, (title, belief) in zip(axes, beliefs.items(), strict=True):
-    ax.imshow(np.transpose(belief), cmap="Blues", vmax=0.3, origin="lower", aspect="auto")
-    ax.plot(truth, "k", linewidth=1, label="truth")
-    ax.plot([t for _, t in readings], list(readings.values()), "C3.", ms=4, label="readings")
+for ax, (title, beliefs) in zip(axes, panels.items(), strict=True):
+    ax.imshow(np.transpose(beliefs), cmap="Blues", vmax=0.3, origin="lower", aspect="auto")
+    ax.plot(truth[: len(beliefs)], "k", linewidth=1, label="truth")
+    ax.plot(list(readings), list(readings.values()), "C3.", markersize=4, label="readings")
     ax.set(title=title, xlabel="step")
-axes[1].plot([best[place] for place in places if place in best], "C1--", label="best path")
+axes[0].axvline(steps - 0.5, color="gray", linestyle=":")
 axes[0].set_ylabel("place")
+axes[1].plot([best["place", step] for step in range(steps)], "C1--", label="best path")
 axes[1].legend()
 figure.savefig("tracking.png", dpi=100)

@@ -14,7 +14,9 @@ from pgmgnn.elimination.ordering import has_dense_minor
 from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.named import MPLP, TRW, Auto, Exact, LoopyBP
 from pgmgnn.execution.strategy import Strategy
+from pgmgnn.filtering.dense import DenseLayout, HiddenMarkovModel
 from pgmgnn.filtering.particles import ParticleFilter
+from pgmgnn.filtering.smoothing import add_expected_counts
 from pgmgnn.filtering.steps import Steps
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.anytime import MAX_PRODUCT, AnytimeSolver
@@ -140,10 +142,15 @@ def gate() -> None:
 
 
 def follow() -> None:
-    """A step of the particle filter, on one chain."""
+    """A step of the particle filter, and the forward-backward algorithm, on one chain."""
     tables = [np.log([0.5, 0.5]), np.log(np.full((2, 2), 0.5))]
     two_slices = FactorModel.from_factors([2, 2], [[0], [1, 0]], tables)
-    steps = Steps(Template(["x"], two_slices))
+    template = Template(["x"], two_slices)
+    logs = DenseLayout.of(template).filled(two_slices.factors.log_table)
+    chain = HiddenMarkovModel(*map(np.exp, logs))
+    counts = HiddenMarkovModel(*map(np.zeros_like, logs))
+    add_expected_counts(chain, np.zeros((2, 1), np.int64), np.array([[0, 2]]), counts)
+    steps = Steps(template)
     strategy = Strategy("exact", (ExactSolver(),))
     ParticleFilter.drawn_from(steps, steps.first, strategy, seed=0).step(np.array([GAP]))
 

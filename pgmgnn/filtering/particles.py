@@ -232,7 +232,7 @@ def _likelihood(log_weights: Floats, rough: MarginalEstimate) -> tuple[float, fl
     assert rough.log_z is not None
     weights, log_total = softmax(log_weights.ravel())
     log_z = float(log_total - np.log(len(weights)))
-    effective = 1 / (weights @ weights)
+    effective = 1 / float(weights @ weights)
     error = 1.65 * np.sqrt(max(1 / effective - 1 / len(weights), 0.0)) + abs(log_z - rough.log_z)
     return rough.log_z if effective < _FEWEST_FOR_LIKELIHOOD else log_z, float(error)
 

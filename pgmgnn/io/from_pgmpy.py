@@ -5,7 +5,6 @@ reads `.factors` or `.cpds` once and validates here.
 """
 
 import copy
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ from pgmpy.models import (
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats
-from pgmgnn.model.building import WIDE_FROM, Table, build
+from pgmgnn.model.building import Table, build
 from pgmgnn.model.checks import CPD_TOLERANCE
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.dynamic import Template
@@ -59,7 +58,8 @@ def from_pgmpy(model: Any) -> Model:
         return build(domain, scopes, tables)
     for at, cpd in enumerate(factors):
         if (fold := _noisy_or(cpd, states)) is not None:
-            scopes[at], tables[at] = [*scopes[at][1:], scopes[at][0]], fold
+            scopes[at] = [*scopes[at][1:], scopes[at][0]]
+            tables[at] = fold
     converted = build(
         domain, scopes, tables, np.array([domain.position(cpd.variable) for cpd in factors])
     )
@@ -128,18 +128,16 @@ def _log(values: Floats) -> Floats:
 
 
 def _noisy_or(cpd: DiscreteFactor, states: StateNames) -> NoisyMax | None:
-    """A wide `NoisyORCPD` as a fold, unless its table or its states have been changed."""
-    if not isinstance(cpd, NoisyORCPD) or math.prod(cpd.values.shape) <= WIDE_FROM:
+    """A `NoisyORCPD` as a fold, unless its table or its states have been changed."""
+    if not isinstance(cpd, NoisyORCPD):
         return None
     draws = [np.array([[strength, 1 - strength], [0, 1]]) for strength in cpd.prob_values.tolist()]
-    fold, table = (
-        NoisyMax(draws, np.array([0.0, 1.0]), first_wins=True),
-        _aligned_values(cpd, states),
-    )
+    fold = NoisyMax(draws, np.array([0.0, 1.0]), first_wins=True)
+    table = _aligned_values(cpd, states)
     if table.shape != (2,) * (len(draws) + 1):
         return None
-    is_same = np.allclose(np.exp(full_table(fold, table.shape)), np.moveaxis(table, 0, -1), 0, 1e-7)
-    return fold if is_same else None
+    own = np.exp(full_table(fold, table.shape))
+    return fold if np.allclose(own, np.moveaxis(table, 0, -1), rtol=0, atol=1e-7) else None
 
 
 def virtual_log_weights(factor: Any, domain: Domain) -> tuple[int, Floats]:

@@ -1,89 +1,137 @@
-"""Bayesian networks: expectation-maximisation, with the steps lengthened by SQUAREM.
+"""Bayesian networks: expectation-maximisation.
 
-SQUAREM (Varadhan and Roland) extrapolates from two steps, and keeps the result only if it gains.
+With exact counts, SQUAREM (Varadhan and Roland) extrapolates from two steps, and keeps the result
+only if it gains. Otherwise the counts are a running mean over batches of rows (stepwise EM).
 """
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import wrightomega
 
+from pgmgnn.errors import TooLargeError
 from pgmgnn.learning.data import Data
-from pgmgnn.model.arrays import Floats, Ints
-from pgmgnn.model.dag import cpd_rows
-from pgmgnn.model.factors import Factors
+from pgmgnn.learning.schedule import Schedule
+from pgmgnn.learning.unknowns import Fit, Unknowns
+from pgmgnn.model.arrays import Floats
 from pgmgnn.runtime.budget import Budget
 
-_MOST_ROUNDS, _LEAST_GAIN = 200, 1e-6  # nats a row
+_MOST_ROUNDS = 500
+# EM has settled once a round gains less than both of these, in nats.
+_LEAST_GAIN_PER_ROW, _LEAST_GAIN = 1e-6, 5e-3
+_LONGEST_LEAP = 64
+_STOCHASTIC_STEPS = 100
+_FORGETTING = 0.6  # A batch's weight in the running mean falls by this power of its number.
 _M_STEPS = 8
 _FLOOR = 1e-300
 
 
-def learn_network(
-    start: Factors,
-    child: Ints,
-    data: Data,
-    l2: float,
-    budget: Budget,
-    show: Callable[[float], None],
-) -> Factors:
-    tables, first = start.one_per_table()
-    rows, is_free = cpd_rows(tables, child[first])[0], np.isfinite(start.log_table)
-    rows = np.unique(rows[is_free], return_inverse=True)[1]
+class _Step(NamedTuple):
+    """One step of EM. The objective and the counts are those before it."""
 
-    def normalised(weights: Floats) -> Floats:
-        return weights / np.bincount(rows, weights)[rows]
+    before: Floats
+    after: Floats
+    objective: float
+    counts: Floats
 
-    def centred(chances: Floats) -> Floats:
-        logs = np.log(np.maximum(chances, _FLOOR))
-        return logs - (np.bincount(rows, logs) / np.bincount(rows))[rows]
 
-    def network(chances: Floats) -> Factors:
-        log_table = start.log_table.copy()
-        with np.errstate(divide="ignore"):
-            log_table[is_free] = np.log(chances)
-        return start._replace(log_table=log_table)
+@dataclass(frozen=True, eq=False)
+class NetworkLearner:
+    """It works on the probabilities of the unknowns, all of which are entries of CPDs."""
 
-    def step(chances: Floats) -> tuple[float, Floats]:
-        """The objective at these probabilities, and the next ones."""
-        found = data.counts(network(chances), budget)
-        counts = found.entries[is_free]
-        totals = np.bincount(rows, counts)[rows]
-        objective = (found.log_z - l2 / 2 * (centred(chances) ** 2).sum()) / data.size
+    unknowns: Unknowns
+    data: Data
+    l2: float
+    advance: Callable[[int], object]
+
+    def exactly(self, start: Floats, budget: Budget) -> Fit:
+        last = None
+        is_finished = False
+        with suppress(TimeoutError, TooLargeError):  # Elimination declines what would be late.
+            last = self._step(self._probabilities(start), budget)
+            least_gain = min(_LEAST_GAIN_PER_ROW * self.data.size, _LEAST_GAIN)
+            for _ in range(0 if self.data.is_complete else _MOST_ROUNDS):
+                first = last
+                last = self._step(first.after, budget)
+                last = self._leap(first, last, budget)
+                if last.objective - first.objective < least_gain:
+                    break
+            is_finished = True
+        if last is None:
+            return Fit(start, is_finished)
+        return Fit(_log(last.after), is_finished, last.objective, last.counts)
+
+    def roughly(self, start: Floats, budget: Budget) -> Fit:
+        unknowns = self.unknowns
+        chances = self._probabilities(start)
+        # The start stands in for the batches before the first, as if it had made the data.
+        tables = unknowns.start.one_per_table()[0]
+        table_of = tables.entry_factors()[unknowns.is_free]
+        counts = chances * self.data.size / np.bincount(table_of, chances)[table_of]
+        schedule = Schedule(_STOCHASTIC_STEPS, self.data.most_rows, budget)
+        for step in schedule:
+            found = self.data.sampled_counts(self._log_table(chances), step.batch, step.budget)
+            weight = max((step.number + 2) ** -_FORGETTING, step.batch / self.data.most_rows)
+            weight = min(weight, 1 - step.done, 0.9)
+            counts += weight * (found.entries[unknowns.is_free] - counts)
+            chances = self._maximised(counts, chances)
+            self.advance(1)
+        return Fit(_log(chances), schedule.is_finished)
+
+    def _step(self, chances: Floats, budget: Budget) -> _Step:
+        found = self.data.exact_counts(self._log_table(chances), budget)
+        penalty = self.l2 / 2 * (self._centred(chances) ** 2).sum()
+        after = self._maximised(found.entries[self.unknowns.is_free], chances)
+        self.advance(1)
+        return _Step(chances, after, found.log_score - penalty, found.entries)
+
+    def _leap(self, first: _Step, second: _Step, budget: Budget) -> _Step:
+        """The step from where two steps were heading, or from their end if that is better."""
+        change = first.after - first.before
+        bend = second.after - second.before - change
+        length = np.linalg.norm(change) / (np.linalg.norm(bend) + _FLOOR**0.5)
+        length = np.clip(length, 1, _LONGEST_LEAP)
+        while length > 1.5:
+            leap = first.before + 2 * length * change + length**2 * bend
+            step = self._step(self._normalised(np.maximum(leap, second.after / 10)), budget)
+            if step.objective >= second.objective:
+                return step
+            length /= 4
+        return self._step(second.after, budget)
+
+    def _maximised(self, counts: Floats, chances: Floats) -> Floats:
+        """The probabilities that best explain these counts."""
+        l2 = self.l2
+        totals = self.unknowns.totals(counts)
         if not l2:
-            return objective, np.where(totals > 0, counts / np.maximum(totals, _FLOOR), chances)
+            return np.where(totals > 0, counts / np.maximum(totals, _FLOOR), chances)
         # At the optimum, count - total * chance = l2 * centred(chance).
-        after, ratio = normalised(counts + l2), np.log(np.maximum(totals, 1e-30 * l2) / l2)
+        after = self._normalised(counts + l2)
+        offsets = np.log(np.maximum(totals, 1e-30 * l2) / l2) + counts / l2
         for _ in range(_M_STEPS):
-            after = normalised(wrightomega(ratio + counts / l2 + np.log(after) - centred(after)))
-        return objective, after
+            after = self._normalised(wrightomega(offsets + np.log(after) - self._centred(after)))
+        return after
 
-    best, reached = normalised(np.maximum(np.exp(start.log_table[is_free]), _FLOOR)), -np.inf
-    with suppress(TimeoutError):
-        before, (objective, best) = best, step(best)
-        for _ in range(_MOST_ROUNDS if data.batches else 0):
-            if objective - reached < _LEAST_GAIN:
-                break
-            once, reached = best, objective
-            middle, best = step(once)
-            before, (objective, best) = _leap(step, before, once, best, middle, normalised)
-            show(objective)
-        show(objective if data.batches else step(best)[0])
-    return network(best)
+    def _probabilities(self, vector: Floats) -> Floats:
+        log_table = self.unknowns.written(vector).log_table
+        return np.maximum(np.exp(log_table[self.unknowns.is_free]), _FLOOR)
+
+    def _log_table(self, chances: Floats) -> Floats:
+        log_table = self.unknowns.start.log_table.copy()
+        log_table[self.unknowns.is_free] = _log(chances)
+        return log_table
+
+    def _normalised(self, weights: Floats) -> Floats:
+        return weights / self.unknowns.totals(weights)
+
+    def _centred(self, chances: Floats) -> Floats:
+        logs = np.log(np.maximum(chances, _FLOOR))
+        return logs - self.unknowns.totals(logs) / self.unknowns.totals(np.ones(len(logs)))
 
 
-def _leap(
-    step: Callable[[Floats], tuple[float, Floats]],
-    start: Floats,
-    once: Floats,
-    twice: Floats,
-    to_beat: float,
-    normalised: Callable[[Floats], Floats],
-) -> tuple[Floats, tuple[float, Floats]]:
-    """A new start, and the step from it."""
-    change, bend = once - start, twice - 2 * once + start
-    length = np.clip(np.linalg.norm(change) / (np.linalg.norm(bend) + _FLOOR**0.5), 1, 64)
-    leap = normalised(np.maximum(start + 2 * length * change + length**2 * bend, twice / 10))
-    found = step(leap)
-    return (leap, found) if found[0] >= to_beat else (twice, step(twice))
+def _log(chances: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(chances)

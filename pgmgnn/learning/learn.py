@@ -1,109 +1,230 @@
 """`learn_parameters`: from a model and a frame to a new model."""
 
-import math
-import numbers
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
+from pgmgnn.engines.arguments import real_number
+from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.frames import FrameRows
-from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.engines.reporting import warn
+from pgmgnn.errors import ConvergenceWarning, ImpossibleEvidenceError
+from pgmgnn.execution import progress
 from pgmgnn.inference.engines import AutoInference
-from pgmgnn.io.factor_model import as_factor_model
-from pgmgnn.io.to_pgmpy import with_tables
+from pgmgnn.io.factor_model import AnyModel, as_factor_model
+from pgmgnn.io.to_pgmpy import is_dynamic, with_blank_tables, with_tables, with_template
 from pgmgnn.learning.data import Data
-from pgmgnn.learning.directed import learn_network
-from pgmgnn.learning.undirected import Unknowns, learn_field
+from pgmgnn.learning.directed import NetworkLearner
+from pgmgnn.learning.noisy import folded_up, spelt_out
+from pgmgnn.learning.pseudo import pseudo_optimum
+from pgmgnn.learning.rows import Structure, data_of
+from pgmgnn.learning.runs import Runs, Series
+from pgmgnn.learning.saddles import off_any_saddle, past_saddles
+from pgmgnn.learning.undirected import FieldLearner
+from pgmgnn.learning.unknowns import Fit, Unknowns
 from pgmgnn.methods.method import Ability
-from pgmgnn.model.arrays import Flags
-from pgmgnn.model.building import tabulated
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
-from pgmgnn.runtime.budget import Budget
+from pgmgnn.model.rows import GAP, Rows
+from pgmgnn.runtime.budget import Budget, now
 
-_JITTER = 0.5
+Given = TypeVar("Given", bound=AnyModel)
+
+# These are shares of the time. If exact counts take longer, batches of rows make more progress.
+_EXACT_PASS_SHARE = 0.15
+_EXACT_PARTITION_SHARE = 0.02
+_PSEUDO_SHARE = 0.6
+# Writing a pgmpy model takes about this many times as long as reading it.
+_WRITING = 2.0
+_NOTHING_OBSERVED = "the frame has no observed cell to learn from"
 
 
 def learn_parameters(
-    model: Any,
-    frame: pd.DataFrame,
+    model: Given,
+    frame: pd.DataFrame | Sequence[pd.DataFrame],
     *,
-    engine: Callable[[Any], Any] = AutoInference,
+    engine: Callable[[AnyModel], Engine] = AutoInference,
     l2: float = 1e-3,
     time_limit: float | None = None,
-) -> Any:
-    """A new model of the same type and structure, with the tables of largest penalised likelihood.
+    show_progress: bool = True,
+) -> Given:
+    """Find the tables that make a frame likeliest, whatever cells or columns it lacks.
 
     Args:
-        model: its tables are the start, and its zeros stay zeros.
-        frame: as for `predict`: an empty cell or an absent column is unobserved.
-        engine: an engine's class, or an engine whose options to use.
-        l2: the log-likelihood of all rows loses `l2 / 2` times each log value squared.
-        time_limit: seconds, after which the best tables so far come back.
+        model: Any model that an engine takes. Its tables are the start, and their zeros stay
+            zeros. A pgmpy graph may lack its tables, and then takes its states from the frame.
+        frame: A column of state names for each observed variable. An empty cell, or an absent
+            column, is unobserved. For a dynamic network, each row is a run and the columns are
+            `(name, step)`; or it is a list of runs, each a frame with a row for each step.
+        engine: An engine's class, or an engine whose options to use.
+        l2: The log-likelihood of all rows loses `l2 / 2` times each log value squared.
+        time_limit: The seconds after which the best tables so far come back.
+        show_progress: Whether a long call shows a count of its steps.
+
+    Returns:
+        A new model of the same type and structure. The given one is left as it is.
+
+    Raises:
+        ImpossibleEvidenceError: If the model's zeros rule out a row. It names the row.
+        NotImplementedError: If the engine has no log Z.
+        ValueError: If a column or a cell names no variable or state, or no cell is filled.
+
+    Warns:
+        ConvergenceWarning: If the time ran out before the tables had settled.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmgnn import learn_parameters
+        >>> frame = pd.DataFrame({"sown": [1, 1, 1, 1, 0, 0], "grown": [1, 1, 1, 0, 0, None]})
+        >>> learned = learn_parameters(DiscreteBayesianNetwork([("sown", "grown")]), frame)
+        >>> learned.get_cpds("grown").values.round(2).tolist()
+        [[1.0, 0.25], [0.0, 0.75]]
     """
     budget = Budget.starting_now(time_limit)
-    if not isinstance(l2, numbers.Real) or not 0 <= l2 < math.inf:
-        raise ValueError(f"l2 must be a number, 0 or more, not {l2!r}")
-    start = as_factor_model(model)
-    start = start if start.child is None else as_factor_model(tabulated(start))
+    l2 = real_number(l2, "l2", "[0, inf)")
+    began = now()
+    series = Series.of(frame) if is_dynamic(model) else None
+    table = frame if series is None else series.frame
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"expected a DataFrame, not {type(frame).__name__}")
+    start = model if isinstance(model, Model) else with_blank_tables(model, _states_in(table))
     inference = engine(start)
-    solver = inference._strategy
-    rows = FrameRows(frame, start)
-    if not solver.can(Ability.COUNTS):
+    if not inference._strategy.can(Ability.COUNTS):
         raise NotImplementedError("this engine has no log Z to learn with; use AutoInference")
-    if not len(rows.rows.variables):
-        raise ValueError("the frame has no observed cell to learn from")
+    if budget.deadline is not None and not isinstance(model, Model):
+        reserve = min(_WRITING * (now() - began), budget.remaining() / 2)
+        budget = replace(budget, deadline=budget.deadline - reserve)
 
-    unknowns = _unknowns(start)
-    data = Data.of(rows, unknowns.to_solve(unknowns.read()), solver)
-    unknowns = replace(unknowns, start=_with_symmetry_broken(unknowns, data.is_seen))
-    with tqdm(desc="learning", unit=" steps") as bar:
+    with progress.Progress(show_progress, total=0, unit="steps") as display:
+        progress.expect_a_wait()
+        job = _Job(inference, l2, budget, display.advance)
+        learned = job.from_rows(table) if series is None else job.from_runs(series)
+    return cast(Given, learned)
 
-        def show(likelihood: float) -> None:
-            bar.set_postfix_str(f"log-likelihood {likelihood:.5f} a row", refresh=False)
-            bar.update()
+
+@dataclass(frozen=True)
+class _Job:
+    inference: Engine
+    l2: float
+    budget: Budget
+    advance: Callable[[int], object]
+
+    def from_rows(self, frame: pd.DataFrame) -> AnyModel:
+        given = self.inference._model
+        frame_rows = FrameRows(frame, given)
+        rows = frame_rows.rows
+        if not len(rows.variables):
+            raise ValueError(_NOTHING_OBSERVED)
+        parameters = tuple(replace(one, tensor=None) for one in given.parameters)
+        start = replace(given, parameters=parameters)
+        model, families = spelt_out(start)
+        unknowns = Unknowns.of(model, families)
+        structure = Structure(unknowns.to_solve(unknowns.read()), model.child, families)
+        has_hidden = len(rows.variables) < len(given.domain)
+
+        def optimise() -> Fit:
+            data = data_of(structure, rows, self.inference._strategy, self.budget)
+            if model.child is None:
+                return self._field(unknowns, data, rows, has_hidden)
+            return self._network(unknowns, data, has_hidden)
 
         try:
-            if start.child is None:
-                learned = learn_field(unknowns, solver, data, l2, budget, show)
-            else:
-                learned = learn_network(unknowns.start, start.child, data, l2, budget, show)
+            factors = self._learned(unknowns, optimise)
         except ImpossibleEvidenceError:
-            inference.predict_probability(frame)  # names the row
-            raise
+            likelihoods = self.inference.log_likelihood(frame, show_progress=False).to_numpy()
+            if likelihoods.min() > -np.inf:
+                raise
+            raise frame_rows.impossible(int(likelihoods.argmin())) from None
+        learned = as_factor_model(folded_up(start, replace(model, factors=factors), families))
+        original = self.inference.model
+        return learned if isinstance(original, Model) else with_tables(original, learned)
 
-    parameters = tuple(replace(one, tensor=None) for one in start.parameters)
-    result = replace(start, factors=learned, parameters=parameters)
-    return result if isinstance(model, Model) else with_tables(model, result)
+    def from_runs(self, series: Series) -> AnyModel:
+        template = self.inference._template
+        strategy = self.inference._strategy
+        assert template is not None
+        runs = Runs.of(template, series)
+        if not len(runs.spans):
+            raise ValueError(_NOTHING_OBSERVED)
+        two_slices = template.two_slices
+        is_learned = np.ones(two_slices.num_factors, bool)
+        unknowns = Unknowns.on(two_slices.factors, is_learned, [], two_slices.child, [])
+        has_hidden = bool((runs.values == GAP).all(axis=0).any())
+
+        def optimise() -> Fit:
+            return self._network(unknowns, runs.data(strategy, self.budget), has_hidden)
+
+        try:
+            factors = self._learned(unknowns, optimise)
+        except ImpossibleEvidenceError:
+            raise runs.impossible(strategy) from None
+        return with_template(self.inference.model, template.with_log_table(factors.log_table))
+
+    def _learned(self, unknowns: Unknowns, optimise: Callable[[], Fit]) -> Factors:
+        fit = Fit(unknowns.read(), is_finished=False)
+        if not len(fit.vector):
+            return unknowns.start
+        with suppress(TimeoutError):
+            fit = optimise()
+        if not fit.is_finished:
+            warn(
+                "time_limit ran out before the tables had settled; they are the best so far, and "
+                "may be no better than the start",
+                ConvergenceWarning,
+            )
+        return unknowns.written(fit.vector)
+
+    def _network(self, unknowns: Unknowns, data: Data, has_hidden: bool) -> Fit:
+        learner = NetworkLearner(unknowns, data, self.l2, self.advance)
+        start = unknowns.read()
+        if self._has_exact_rows(unknowns, data):
+            optimise = partial(learner.exactly, budget=self.budget)
+            return past_saddles(optimise, start, unknowns, data, has_hidden)
+        return learner.roughly(off_any_saddle(start, unknowns, data), self.budget)
+
+    def _field(self, unknowns: Unknowns, data: Data, rows: Rows, has_hidden: bool) -> Fit:
+        budget = self.budget
+        learner = FieldLearner(unknowns, data, self.l2, self.advance)
+        has_exact_rows = self._has_exact_rows(unknowns, data)
+        near = pseudo_optimum(unknowns, rows, self.l2, budget.share(_PSEUDO_SHARE))
+        is_near = near is not None
+        start = unknowns.read() if near is None else near
+        if not budget.remaining():
+            return Fit(start, is_finished=False)
+        one_step = budget.share(_EXACT_PARTITION_SHARE)
+        if has_exact_rows and learner.has_exact_partition(start, one_step):
+            optimise = partial(learner.exactly, budget=budget, is_near=is_near)
+            return past_saddles(optimise, start, unknowns, data, has_hidden)
+        if not is_near:
+            start = off_any_saddle(start, unknowns, data)
+        return learner.roughly(start, budget, is_near, has_exact_rows)
+
+    def _has_exact_rows(self, unknowns: Unknowns, data: Data) -> bool:
+        """This also finds any row that the model's zeros rule out."""
+        log_table = unknowns.to_solve(unknowns.read()).log_table
+        return data.is_exact_within(log_table, self.budget.share(_EXACT_PASS_SHARE))
 
 
-def _unknowns(model: Model) -> Unknowns:
-    """Each factor gets a table of its own, unless it is tied to others or is to stay as it is."""
-    keys = 1 + len(model.parameters) + np.arange(model.factors.num_factors)
-    is_free = np.arange(len(keys)) < model.num_factors
-    keys[~is_free] = 0
-    for key, one in enumerate(model.parameters, 1):
-        if one.is_tied or one.is_fixed:
-            keys[one.factors], is_free[one.factors] = key, one.is_tied and one.unit_table is None
-    factors = model.factors.regrouped(keys)
-    tables, first = factors.one_per_table()
-    free_entries = is_free[first].repeat(tables.table_sizes) & np.isfinite(factors.log_table)
-    return Unknowns(
-        factors, free_entries, [one for one in model.parameters if one.unit_table is not None]
-    )
+def _states_in(frame: pd.DataFrame) -> Callable[[Hashable], list[Hashable]]:
+    """A function that gives a variable's states. One that is never observed gets two."""
+    columns = dict(frame.items())
 
+    def states_of(variable: Hashable) -> list[Hashable]:
+        column = columns.get(variable, pd.Series([], dtype=object))
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return column.cat.categories.tolist() or [0, 1]
+        states = [state for state in column.dropna().unique().tolist() if state != ""]
+        # pandas turns a column of whole numbers into floats once it has a gap.
+        if all(isinstance(state, float) and state.is_integer() for state in states):
+            states = [int(state) for state in states]
+        with suppress(TypeError):
+            states = sorted(states)
+        return states or [0, 1]
 
-def _with_symmetry_broken(unknowns: Unknowns, is_seen: Flags) -> Factors:
-    """A hidden variable whose states all act alike is a saddle, which no gradient leaves."""
-    log_table, random = unknowns.start.log_table.copy(), np.random.default_rng(0)
-    tables = unknowns.start.one_per_table()[0]._replace(log_table=log_table)
-    is_free = tables._replace(log_table=unknowns.is_free.astype(float))
-    for index, (scope, table) in enumerate(tables.tables()):
-        hidden = np.flatnonzero(~is_seen[scope]).tolist() if len(scope) > 1 else []
-        if any((table == table.take([0], axis)).all() for axis in hidden):
-            table += random.normal(0, _JITTER, table.shape) * is_free.table(index)
-    return unknowns.start._replace(log_table=log_table)
+    return states_of

@@ -4,122 +4,119 @@ Exact counts go to L-BFGS. Its line search cannot bear an approximate log Z, so 
 which reads only gradients.
 """
 
-import itertools
-import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.learning.data import Counts, Data, expected_counts
-from pgmgnn.model.arrays import Flags, Floats, starts
+from pgmgnn.errors import TooLargeError
+from pgmgnn.execution.executor import solve_one
+from pgmgnn.learning.data import Counts, Data
+from pgmgnn.learning.schedule import Schedule
+from pgmgnn.learning.unknowns import Fit, Unknowns
+from pgmgnn.methods.method import MarginalEstimate
+from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
-from pgmgnn.model.parameters import Parameter
-from pgmgnn.runtime.budget import Budget
+from pgmgnn.queries.counts import CountsQuestion
+from pgmgnn.runtime.budget import FIXED_WORK, Budget, now
 from pgmgnn.simplify.relevance import Posterior
 
-_LBFGS = {"maxiter": 500, "maxcor": 30, "ftol": 1e-10, "gtol": 1e-7}
-_STEPS, _MOST_STEPS = 200, 2000  # of Adam: without a time limit, and with one
-_LEARNING_RATE, _BETAS = 0.15, (0.7, 0.99)
+# L-BFGS stops once a step gains this share of the loss. The looser one is for costly steps near the
+# optimum. Elsewhere a slow step may only be crossing a plateau.
+_TIGHT, _LOOSE = 1e-10, 2e-7
+# These are Adam's usual steps and its first rate: from any start, and from one that is near.
+_FROM_AFAR, _FROM_NEAR = (200, 0.15), (50, 0.01)
+_BETAS = 0.7, 0.99
+_EXACT_BATCH = 4096  # rows
+
+Loss = Callable[[Floats], tuple[float, Floats]]
 
 
-@dataclass(frozen=True)
-class Unknowns:
-    """The free entries of a model's tables and then its weights, as one vector."""
+def descend(loss: Loss, start: Floats, tolerance: float, budget: Budget) -> tuple[Floats, bool]:
+    """The lowest point that L-BFGS finds in time, and whether it finished."""
+    best = start
+    lowest = np.inf
+    seconds = 0.0
 
-    start: Factors
-    is_free: Flags  # (entries,)
-    weights: list[Parameter]
-
-    def read(self) -> Floats:
-        weights = (self.start.scale[one.factors[: one.size]] for one in self.weights)
-        return np.concatenate([self.start.log_table[self.is_free], *weights])
-
-    def written(self, vector: Floats) -> Factors:
-        factors = self.start._replace(
-            log_table=self.start.log_table.copy(), scale=self.start.scale.copy()
-        )
-        bounds = starts([self.is_free.sum(), *(one.size for one in self.weights)])
-        factors.log_table[self.is_free], *weights = np.split(vector, bounds[1:-1])
-        for one, values in zip(self.weights, weights, strict=True):
-            factors.scale[one.factors] = values
-        return factors
-
-    def to_solve(self, vector: Floats) -> Factors:
-        factors = self.written(vector)
-        return factors.unshared() if self._needs_own_tables else factors
-
-    def gradient(self, solved: Factors, counts: Floats) -> Floats:
-        pooled = self.start.pooled(counts) if self._needs_own_tables else counts
-        return np.concatenate(
-            [pooled[self.is_free], *(one.gradient(solved, counts) for one in self.weights)]
-        )
-
-    @property
-    def _needs_own_tables(self) -> bool:
-        return any(one.needs_own_tables for one in self.weights)
-
-
-def learn_field(
-    unknowns: Unknowns,
-    solver: Strategy,
-    data: Data,
-    l2: float,
-    budget: Budget,
-    show: Callable[[float], None],
-) -> Factors:
-    best, lowest, random = unknowns.read(), math.inf, np.random.default_rng(0)
-
-    def loss(
-        vector: Floats, factors: Factors, of_data: Counts, of_model: Counts
-    ) -> tuple[float, Floats]:
-        show(likelihood := of_data.log_z / data.size - of_model.log_z)
-        slope = unknowns.gradient(factors, of_model.entries - of_data.entries / data.size)
-        pull = l2 / data.size * vector
-        return float(pull @ vector) / 2 - likelihood, slope + pull
-
-    def exact_loss(vector: Floats) -> tuple[float, Floats]:
-        nonlocal best, lowest
-        if not budget.remaining():
+    def timed(vector: Floats) -> tuple[float, Floats]:
+        nonlocal best, lowest, seconds
+        if budget.remaining() <= seconds:
             raise TimeoutError
-        factors = unknowns.to_solve(vector)
-        of_model = expected_counts(solver, Posterior(factors))
-        found = loss(vector, factors, data.counts(factors, budget), of_model)
-        if found[0] < lowest:
-            best, lowest = vector.copy(), found[0]
-        return found
+        began = now()
+        value, gradient = loss(vector)
+        seconds = now() - began
+        if value < lowest:
+            best = vector.copy()
+            lowest = value
+        return value, gradient
 
-    def noisy_slope(vector: Floats, own: Budget) -> Floats:
-        factors = unknowns.to_solve(vector)
-        of_model = expected_counts(solver, Posterior(factors), own)
-        return loss(vector, factors, data.sampled_counts(factors, random, own), of_model)[1]
-
-    if not len(best):
-        return unknowns.start
-    start = Posterior(unknowns.to_solve(best))
-    if not expected_counts(solver, start, budget.share(1 / _STEPS)).exact:
-        return unknowns.written(_by_adam(noisy_slope, best, budget))
-    with suppress(TimeoutError):
-        minimize(exact_loss, best, jac=True, method="L-BFGS-B", options=_LBFGS)
-    return unknowns.written(best)
+    options = {"maxiter": 500, "maxcor": 30, "ftol": tolerance, "gtol": 1e-7}
+    with suppress(TimeoutError, TooLargeError):  # Elimination declines what would be late.
+        minimize(timed, start, jac=True, method="L-BFGS-B", options=options)
+        return best, True
+    return best, False
 
 
-def _by_adam(slope: Callable[[Floats, Budget], Floats], start: Floats, budget: Budget) -> Floats:
-    """The rate falls to 0 as the steps or the time run out, which averages the noise away."""
-    vector, seconds = torch.tensor(start), budget.remaining()
-    optimiser = torch.optim.Adam([vector], betas=_BETAS)
-    for step in itertools.count():
-        done = step / _STEPS
-        if budget.is_timed:
-            done = max(step / _MOST_STEPS, 1 - budget.remaining() / seconds if seconds else 1)
-        if done >= 1:
-            break
-        own = budget.share(min(1, seconds / _STEPS / max(budget.remaining(), 1e-9)))
-        vector.grad = torch.from_numpy(slope(vector.numpy(), replace(own, seed=step)))
-        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - done) ** 2
-        optimiser.step()
-    return vector.numpy()
+@dataclass(frozen=True, eq=False)
+class FieldLearner:
+    unknowns: Unknowns
+    data: Data
+    l2: float
+    advance: Callable[[int], object]
+
+    def has_exact_partition(self, vector: Floats, budget: Budget) -> bool:
+        """Whether the engine's own log Z is exact, in the time that a step may take."""
+        return self._partition(self.unknowns.to_solve(vector), budget).exact
+
+    def exactly(self, start: Floats, budget: Budget, is_near: bool) -> Fit:
+        best = Fit(start, False)
+
+        def loss(vector: Floats) -> tuple[float, Floats]:
+            nonlocal best
+            factors = self.unknowns.to_solve(vector)
+            of_model = self._partition(factors, FIXED_WORK)
+            of_data = self.data.exact_counts(factors.log_table, budget)
+            value, gradient = self._loss(vector, factors, of_data, of_model)
+            if (objective := -value * self.data.size) > best.objective:
+                best = Fit(vector.copy(), False, objective, of_data.entries)
+            return value, gradient
+
+        tolerance = _LOOSE if is_near and not self.data.is_complete else _TIGHT
+        is_finished = descend(loss, start, tolerance, budget)[1]
+        return best._replace(is_finished=is_finished)
+
+    def roughly(self, start: Floats, budget: Budget, is_near: bool, has_exact_rows: bool) -> Fit:
+        """Adam's rate falls to 0 as the steps or the time run out, which averages the noise."""
+        steps, first_rate = _FROM_NEAR if is_near else _FROM_AFAR
+        schedule = Schedule(steps, self.data.most_rows, budget, _EXACT_BATCH * has_exact_rows)
+        vector = start.copy()
+        moments = np.zeros((2, len(vector)))
+        betas = np.array(_BETAS)[:, None]
+        for step in schedule:
+            factors = self.unknowns.to_solve(vector)
+            of_model = self._partition(factors, step.budget.share(1 if has_exact_rows else 0.5))
+            of_data = self.data.sampled_counts(factors.log_table, step.batch, step.budget)
+            gradient = self._loss(vector, factors, of_data, of_model)[1]
+            moments = betas * moments + (1 - betas) * [gradient, gradient**2]
+            mean, square = moments / (1 - betas ** (step.number + 1))
+            vector -= first_rate * (1 - step.done) ** 2 * mean / (np.sqrt(square) + 1e-8)
+        return Fit(vector, schedule.is_finished)
+
+    def _partition(self, factors: Factors, budget: Budget) -> MarginalEstimate:
+        question = CountsQuestion(len(factors.log_table))
+        return solve_one(question, Posterior(factors), self.data.strategy, budget)
+
+    def _loss(
+        self, vector: Floats, factors: Factors, of_data: Counts, of_model: MarginalEstimate
+    ) -> tuple[float, Floats]:
+        """The penalised negative log-likelihood for each row, and its gradient."""
+        assert of_model.log_z is not None
+        assert of_model.entries is not None
+        self.advance(1)
+        size = self.data.size
+        pull = self.l2 / size * vector
+        value = of_model.log_z - of_data.log_score / size + float(pull @ vector) / 2
+        slopes = of_model.entries - of_data.entries / size
+        return value, self.unknowns.gradient(vector, factors, slopes) + pull

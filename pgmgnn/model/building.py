@@ -12,6 +12,7 @@ from pgmgnn.model.checks import LineOf, check_values
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model, Wide
+from pgmgnn.model.parameters import Parameter
 from pgmgnn.model.structured.folds import Fold, Lowering, Piece, full_table, num_entries
 from pgmgnn.runtime.memory import refusing_without_memory, require_memory
 
@@ -79,9 +80,13 @@ def build(
 
     factors, hidden = _lowered(lowering, scopes, tables, scale, lower, WIDE_FROM)
     check_values(domain, factors)
-    return Model(
-        domain, factors, None if child is None else np.concatenate([child, hidden]), tuple(wide)
-    )
+    uses = defaultdict(list)
+    for position, table in enumerate(tables):
+        if isinstance(table, Fold):
+            uses[table].append(position)
+    folds = (Parameter(np.array(own), 0, is_fixed=True, fold=fold) for fold, own in uses.items())
+    child = None if child is None else np.concatenate([child, hidden])
+    return Model(domain, factors, child, tuple(wide), tuple(folds))
 
 
 @refusing_without_memory("making the full tables")

@@ -63,7 +63,6 @@ def from_factors(
         if isinstance(one, Foldable):
             with _naming(name):
                 table = one.fold(shape)
-            parameters.append(Parameter(np.array(factors), 0, is_fixed=True))
         elif isinstance(one, TruncatedLinear):
             with _naming(name):
                 table = one.unit_table(shape)
@@ -81,7 +80,7 @@ def from_factors(
     model = build(
         domain, [members[own] for own in edges], in_order, scale=scale if is_scaled else None
     )
-    return replace(model, parameters=tuple(parameters))
+    return replace(model, parameters=(*model.parameters, *parameters))
 
 
 @refusing_without_memory("building the model")

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgmgnn.model.arrays import Floats, Ints, ranges
 from pgmgnn.model.factors import Factors
+from pgmgnn.model.structured.folds import Fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Parameter:
     unit_table: Floats | None = None  # flat
     is_tied: bool = False  # whether learning keeps one value for all these factors
     is_fixed: bool = False  # whether learning leaves them as they are
+    fold: Fold | None = None  # the structured factor that their tables were made from
 
     @property
     def needs_own_tables(self) -> bool:

@@ -255,3 +255,25 @@ def test_refusals():
     assert repr(stream) == "Stream(0 steps, log_likelihood=0)"
     with pytest.raises(TooLargeError, match="8 variables link each step"):
         ExactInference(coupled_chains(8), memory_limit=TINY).stream().forecast(8)
+
+
+def test_a_first_step_that_is_too_wide_goes_to_the_sampler():
+    random = np.random.default_rng(0)
+    tables = {}
+    for child in range(9):
+        for step in 0, 1:
+            parents = [(parent, step) for parent in range(child)] + [(child, 0)] * step
+            rises = random.uniform(0.2, 0.8, [2] * len(parents))
+            tables[(child, step), *parents] = [1 - rises, rises]
+    network = network_of(tables)
+    exact = ExactInference(network).stream()
+    rough = AutoInference(network, memory_limit=64).stream()
+    methods = []
+    for state in 0, 1, 1:
+        truth = exact.update({8: state})
+        result = rough.update({8: state})
+        methods.append(result.method)
+        for name in result:
+            assert result[name] == pytest.approx(truth[name], abs=0.04)
+    assert methods[1:] == ["particles"] * 2
+    assert rough.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.1)

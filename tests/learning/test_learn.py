@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, rel_entr
 
 from pgmgnn import (
+    ConvergenceWarning,
     ExactInference,
     FactorModel,
     GNNInference,
@@ -18,6 +19,8 @@ from pgmgnn import (
     Potts,
     learn_parameters,
 )
+from pgmgnn.execution import progress
+from pgmgnn.learning import undirected
 from tests.builders import factor, grid, grid_edges, markov, sprinkler
 
 
@@ -33,7 +36,7 @@ def with_gaps(frame, share):
     return frame.mask(np.random.default_rng(0).random(frame.shape) < share)
 
 
-def test_whole_rows_give_a_network_its_counted_frequencies(capsys):
+def test_whole_rows_give_a_network_its_counted_frequencies():
     network, frame = sprinkler(), ExactInference(sprinkler()).sample(500)
     before = copy.deepcopy(network.cpds)
     learned = learn_parameters(network, frame, l2=0)
@@ -42,7 +45,6 @@ def test_whole_rows_give_a_network_its_counted_frequencies(capsys):
     assert type(learned) is DiscreteBayesianNetwork
     assert learned.check_model()
     assert network.cpds == before
-    assert "log-likelihood -1." in capsys.readouterr().err
 
 
 def test_a_networks_penalty_is_the_stated_one():
@@ -130,7 +132,9 @@ def test_pgmpys_undirected_models_come_back_as_they_were_given():
 
 def test_with_no_time_the_start_comes_back():
     frame = with_gaps(ExactInference(grid(3, seed=1)).sample(50), 0.2)
-    assert divergence(grid(3), learn_parameters(grid(3), frame, time_limit=0)) == pytest.approx(0)
+    with pytest.warns(ConvergenceWarning, match="time_limit ran out"):
+        learned = learn_parameters(grid(3), frame, time_limit=0)
+    assert divergence(grid(3), learned) == pytest.approx(0)
 
 
 @pytest.mark.parametrize(
@@ -151,3 +155,30 @@ def test_with_no_time_the_start_comes_back():
 def test_refusals(frame, options, error, cause):
     with pytest.raises(error, match=cause):
         learn_parameters(sprinkler(), pd.DataFrame(frame), **options)
+
+
+def test_a_network_is_learned_from_batches_where_rows_are_not_exact(costs):
+    truth = sprinkler()
+    frame = with_gaps(ExactInference(truth).sample(3000), 0.2)
+    start = DiscreteBayesianNetwork(truth.edges)
+    exact = learn_parameters(start, frame)
+    costs(cheap_work=0)
+    rough = learn_parameters(start, frame, engine=LoopyBPInference)
+    scores = [ExactInference(one).log_likelihood(frame).mean() for one in (exact, rough)]
+    assert scores[0] - 0.01 < scores[1] < scores[0]
+
+
+def test_the_pseudo_likelihood_alone_comes_near(monkeypatch):
+    monkeypatch.setattr(undirected, "_FROM_NEAR", (1, 0.0))
+    truth = grid(3, seed=1)
+    frame = ExactInference(truth).sample(20_000)
+    learned = learn_parameters(grid(3), frame, engine=LoopyBPInference)
+    assert divergence(truth, learned) < 0.01 < 1 < divergence(truth, grid(3))
+
+
+@pytest.mark.parametrize("show_progress", [False, True])
+def test_progress_can_be_hidden(show_progress, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    frame = with_gaps(ExactInference(grid(3)).sample(500), 0.3)
+    learn_parameters(grid(3), frame, show_progress=show_progress)
+    assert ("steps" in capsys.readouterr().err) == show_progress

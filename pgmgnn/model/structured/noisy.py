@@ -19,9 +19,13 @@ from pgmgnn.model.values import constants
 
 @dataclass(frozen=True, eq=False)
 class NoisyOr(Foldable):
-    """On binary parents and then their child.
+    """A noisy-OR CPD, on binary parents and then their child. It stands in place of a table.
 
     P(child = 0) is `1 - leak`, times `1 - strength` for each parent at 1.
+
+    Args:
+        strengths: For each parent, the chance that it alone turns the child on.
+        leak: The chance that the child is on although no parent is.
     """
 
     strengths: ArrayLike
@@ -29,7 +33,8 @@ class NoisyOr(Foldable):
 
     def fold(self, shape: tuple[int, ...]) -> Fold:
         require_binary(shape, self)
-        strengths, leak = constants(self.strengths, "strengths"), constants(self.leak, "leak")
+        strengths = constants(self.strengths, "strengths")
+        leak = constants(self.leak, "leak")
         if strengths.shape != (len(shape) - 1,):
             raise InvalidModelError(
                 f"strengths has shape {strengths.shape}, but needs a number for each of its "
@@ -45,29 +50,33 @@ class NoisyOr(Foldable):
 
 
 class NoisyMax(Fold):
-    """`draws` has each parent's (states, levels) probabilities, and `leak` has (levels,).
+    """`draws` has each parent's (states, child's states) probabilities, and `leak` has one row.
 
-    The child's states are the levels, or with `first_wins` the levels from the highest down.
+    The child's states are the levels, or with `first_wins` the levels from the highest down. The
+    attributes `draws` and `leak` are always by level.
     """
 
-    has_child, is_deterministic = True, False
+    has_child = True
+    is_deterministic = False
 
     def __init__(self, draws: list[Floats], leak: Floats, first_wins: bool = False) -> None:
+        self.first_wins = first_wins
         self._order = slice(None, None, -1 if first_wins else 1)
-        self._draws, self._leak = [one[:, self._order] for one in draws], leak[self._order]
+        self.draws = [one[:, self._order] for one in draws]
+        self.leak = leak[self._order]
         self.num_values = len(leak)
-        self._terms = [self._log_cumulative_and_push(one) for one in self._draws]
-        self._leak_terms = self._log_cumulative_and_push(self._leak)
+        self._terms = [self._terms_by_state(one) for one in self.draws]
+        self._leak_terms = self._terms_by_state(self.leak)
 
     def combine(self, a: Ints, b: Ints) -> Ints:
         return np.maximum(a, b)
 
     def emissions(self, axis: int) -> Floats:
-        return self._draws[axis]
+        return self.draws[axis]
 
     def finish(self) -> Floats:
-        table = np.triu(np.tile(self._leak, (self.num_values, 1)))
-        np.fill_diagonal(table, self._leak.cumsum())
+        table = np.triu(np.tile(self.leak, (self.num_values, 1)))
+        np.fill_diagonal(table, self.leak.cumsum())
         with np.errstate(divide="ignore"):
             return np.log(table[:, self._order])
 
@@ -75,19 +84,22 @@ class NoisyMax(Fold):
         *parents, child = states
         below, push = (terms[child] for terms in self._leak_terms)
         for state, (own_below, own_push) in zip(parents, self._terms, strict=True):
-            below, push = below + own_below[state, child], push + own_push[state, child]
+            below = below + own_below[state, child]
+            push = push + own_push[state, child]
         return below + _log_one_less_exp(push)
 
     def upper_bound(self, lowering: Lowering, scope: list[int], tight_at: list[Ints]) -> Piece:
         """Each hidden variable is the push so far, rounded up to one that those states reach."""
-        child, grid = scope[-1], np.zeros(1)
+        child = scope[-1]
+        grid = np.zeros(1)
         before: list[int] = []
         states = np.array(tight_at, np.int64).reshape(-1, len(scope))
         reached = np.zeros(len(states))
         for axis in np.argsort(scope[:-1]).tolist():
             below, push = self._terms[axis]
             reached = reached + push[states[:, axis], states[:, -1]]
-            sums, grid = grid[:, None, None] + push, np.union1d(reached, [0, np.inf])
+            sums = grid[:, None, None] + push
+            grid = np.union1d(reached, [0, np.inf])
             is_next = grid.searchsorted(sums)[..., None] == np.arange(len(grid))
             table = np.where(is_next, below[..., None], -np.inf)
             inputs = [*before, scope[axis], child]
@@ -95,13 +107,17 @@ class NoisyMax(Fold):
         below, push = self._leak_terms
         return Piece([*before, child], below + _log_one_less_exp(grid[:, None] + push), child)
 
-    def _log_cumulative_and_push(self, draws: Floats) -> tuple[Floats, Floats]:
-        """By the child's state. No difference is taken, so that tiny chances stay exact."""
-        at_most = draws.cumsum(axis=-1)
-        lower = np.concatenate([np.zeros_like(draws[..., :1]), at_most[..., :-1]], axis=-1)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            push = np.where(draws > 0, np.log1p(draws / lower), 0.0)
-            return np.log(at_most)[..., self._order], push[..., self._order]
+    def _terms_by_state(self, draws: Floats) -> tuple[Floats, Floats]:
+        below, push = log_cumulative_and_push(draws)
+        return below[..., self._order], push[..., self._order]
+
+
+def log_cumulative_and_push(draws: Floats) -> tuple[Floats, Floats]:
+    """log F and the push at each level. No difference is taken, so tiny chances stay exact."""
+    at_most = draws.cumsum(axis=-1)
+    lower = np.concatenate([np.zeros_like(draws[..., :1]), at_most[..., :-1]], axis=-1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(at_most), np.where(draws > 0, np.log1p(draws / lower), 0.0)
 
 
 def _log_one_less_exp(push: Floats) -> Floats:
