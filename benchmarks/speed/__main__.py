@@ -133,34 +133,19 @@ def repeats(options: argparse.Namespace) -> Iterator[Row]:
 
     pyAgrum has an engine for each target. Their costs differ so much that one alone would be luck.
     """
-    for name in "alarm", "hepar2", "munin":
+    for name in "alarm", "hepar2", "munin", "munin2":
         model, random = pgmgnn.read_model(bundled_path(name)), np.random.default_rng(0)
         leaves = model.to_pgmpy(directed=True).get_leaves()
         inner = [one for one in model.variables if one not in leaves]
         singly = [[target] for target in random.choice(inner, 5, replace=False).tolist()]
         draws = pgmgnn.ExactInference(model).sample(50)[random.choice(leaves, 10, replace=False)]
         with tempfile.TemporaryDirectory() as folder:
-            for targets, count in (singly, 50), ([None], 3 if name == "munin" else 30):
+            for targets, count in (singly, 50), ([None], 3 if name.startswith("munin") else 30):
                 job = unpacked(name, folder), draws.head(count).to_dict("records"), targets
                 kind = "one target" if targets is singly else "all marginals"
                 work = f"{count * len(targets)} queries on {name}, {kind}"
                 peer = run("pyagrum_repeats", *job, python=options.peers)
                 yield work, in_this_process("our_repeats", *job), "pyAgrum", peer
-
-
-def starts(_: argparse.Namespace) -> Iterator[Row]:
-    peer = run("process", ["-c", "import pgmpy.inference"], False)
-    first_example = Path("README.md").read_text().split("```python")[1].split("```")[0]
-    with tempfile.TemporaryDirectory() as folder:
-        for work, command, is_cold in [
-            (
-                "`pgmgnn solve alarm.bif`",
-                ["-m", "pgmgnn", "solve", unpacked("alarm", folder)],
-                False,
-            ),
-            ("the README's first example, empty cache", ["-c", first_example], True),
-        ]:
-            yield work, run("process", command, is_cold), "`import pgmpy.inference`", peer
 
 
 def unpacked(name: str, folder: str) -> str:
@@ -205,7 +190,7 @@ def format_row(work: str, ours: Timing, name: str, peer: Timing) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     groups = {
         group.__name__: group
-        for group in (starts, repeats, grids, small, rows, exact, scale, files, stereo, hmm)
+        for group in (repeats, grids, small, rows, exact, scale, files, stereo, hmm)
     }
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--peers", default="runs/peers/bin/python", help="a Python with peers.txt")

@@ -5,12 +5,9 @@ which the two sides are seen to have answered the same question.
 """
 
 import json
-import os
 import pickle
 import resource
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from functools import partial
@@ -256,20 +253,6 @@ def pyagrum_repeats(path, cases, queries):
         return sum(inference.posterior(name)[0] for name in targets)
 
     return lambda: sum(answer(*engine, case) for engine in engines for case in cases)
-
-
-def process(command, is_cold):
-    """A whole process. A cold one starts from an empty kernel cache."""
-
-    def work():
-        with tempfile.TemporaryDirectory() as folder:
-            settings = os.environ | ({"NUMBA_CACHE_DIR": folder} if is_cold else {})
-            subprocess.run(
-                [sys.executable, *command], env=settings, capture_output=True, check=True
-            )
-        return np.nan
-
-    return work
 
 
 def _timed(work):

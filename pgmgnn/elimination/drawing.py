@@ -14,9 +14,12 @@ from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.streams import Streams, uniform
-from pgmgnn.runtime.threads import SLICE_WORK, stop_if_cancelled
+from pgmgnn.runtime.threads import slices
 
+# These bound the draws that are made together, and their number times the variables.
+_FEWEST_AT_ONCE = 32
 _MOST_AT_ONCE = 512
+_CELLS_AT_ONCE = 2**24
 
 
 def draw(
@@ -24,12 +27,18 @@ def draw(
 ) -> Floats:
     """Fill in the buckets' variables. Returns each state's probability, averaged over the draws."""
     sums = np.zeros(len(factors.unary))
-    width = min(1 + SLICE_WORK // (1 + len(factors.unary) + len(buckets.scopes)), _MOST_AT_ONCE)
-    for first in range(0, chosen.shape[1], width):
-        stop_if_cancelled()
-        some = chosen[:, first : first + width].copy()
-        _draw(factors, buckets, values, some, streams, sums)
-        chosen[:, first : first + width] = some
+    width = int(np.clip(_CELLS_AT_ONCE // max(len(chosen), 1), _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+    count = len(buckets.variable)
+    for column in range(0, chosen.shape[1], width):
+        columns = chosen[:, column : column + width]
+        some = np.ascontiguousarray(columns)
+        # A large model is sliced by its buckets, since each has a fixed cost for each call.
+        for first, last in slices(
+            count, some.shape[1] * (len(factors.unary) + len(buckets.scopes))
+        ):
+            _draw(factors, buckets, values, some, streams, sums, count - last, count - first)
+        if some is not columns:
+            columns[:] = some
     return sums / max(chosen.shape[1], 1)
 
 
@@ -64,11 +73,18 @@ def _score(
 
 @kernel
 def _draw(
-    factors: Factors, buckets: Buckets, values: Floats, chosen: Ints, streams: Streams, sums: Floats
+    factors: Factors,
+    buckets: Buckets,
+    values: Floats,
+    chosen: Ints,
+    streams: Streams,
+    sums: Floats,
+    first: int,
+    last: int,
 ) -> None:
     count = chosen.shape[1]
     totals, targets, below = np.empty(count), np.empty(count), np.empty(count)
-    for bucket in range(len(buckets.variable) - 1, -1, -1):
+    for bucket in range(last - 1, first - 1, -1):
         variable = buckets.variable[bucket]
         if variable == NO_VARIABLE:
             continue

@@ -32,6 +32,7 @@ _MOST_GIVEN = 512
 _FEWEST_GIVEN = 16
 _GIVEN_CELLS = 2**20
 _STEP_ENTRIES = 2**18  # between two looks at the clock
+_MOST_STEP_ENTRIES = 2**25  # without a clock
 _GIVEN_SHARE = 0.6  # of the time
 _TINY = np.finfo(float).tiny  # A state that pruning left is possible, so it never gets 0.
 
@@ -109,9 +110,9 @@ def _forward_means(
     draw = forward_sampler(factors, posterior.dag, needed & posterior.barren, streams)
     known = np.flatnonzero(needed & ~posterior.barren)
     batches = np.split(given.values.T[known], _BATCHES, axis=1)
-    width = 2 ** int(np.log2(np.clip(_STEP_ENTRIES / len(factors.unary), 2, 512)))
-    if not budget.is_timed:
-        width = max(width, 64)  # Narrower steps spend their time on the CPDs' scopes.
+    # Narrow steps spend their time on the CPDs' scopes, but let the clock be read often.
+    entries = _STEP_ENTRIES if budget.is_timed else _MOST_STEP_ENTRIES
+    width = 2 ** int(np.log2(np.clip(entries / len(factors.unary), 2, 512)))
     chosen = np.zeros((factors.num_variables, width), np.int64)
     sums = np.zeros((_BATCHES, len(factors.unary)))
 
