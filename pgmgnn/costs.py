@@ -53,7 +53,7 @@ class Costs:
 
     # Work for each row. Past this, it pays to plan each row apart, with the states that its
     # evidence rules out gone, and to share its largest cliques among threads.
-    work_per_row: float = 2**19
+    work_per_row: float = 1e6
     # Edges, and table entries. A larger model is not tried with one plan for all rows.
     most_edges_for_rows: int = 20_000
     most_entries_for_rows: int = 2**20

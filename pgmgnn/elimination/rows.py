@@ -131,12 +131,14 @@ def eliminate_rows(
     num_values = tree.value_start[first_output]
     first_unary = tree.value_start[first_output - len(tree.cardinalities)]
     capacity = len(row.values) - num_values
+    # One block, which the allocator keeps from call to call. Fresh pages cost more than the work.
+    floats = np.empty(3 * capacity + len(row.values))
     scratch = _Scratch(
-        np.empty(capacity),
+        floats[:capacity],
         np.zeros(len(tree.variable) + 1, np.int64),
-        np.empty(len(row.values)),
-        np.empty(capacity),
-        np.empty(capacity, np.int64),
+        floats[3 * capacity :],
+        floats[capacity : 2 * capacity],
+        floats[2 * capacity : 3 * capacity].view(np.int64),
         np.empty(len(tree.cardinalities), np.int64),
         np.empty((2, _MOST_AXES), np.int64),
         tree.strides.copy(),
@@ -169,14 +171,18 @@ def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
     """Fill in each bucket's output. Says whether the cells fitted."""
     values, cells, places, totals = row.values, scratch.cells, scratch.places, scratch.totals
     first_output = len(tree.is_wanted) - len(tree.variable)
+    visited = 0
     for bucket in range(len(tree.variable)):
         first_cell = scratch.cell_start[bucket]
         num_axes, entries, states = _open(tree, row.given, scratch, bucket)
         size = entries * states
-        if first_cell + size > len(cells):
+        visited += size
+        if visited > len(cells):
             return False
         output = scratch.value_start[first_output + bucket]
-        scratch.cell_start[bucket + 1] = first_cell + size
+        # Cells that no later pass reads are written over, and so stay in cache.
+        is_kept = maximise or tree.is_wanted[first_output + bucket]
+        scratch.cell_start[bucket + 1] = first_cell + size * is_kept
         scratch.value_start[first_output + bucket + 1] = output + entries
 
         own = np.uint64(first_cell)

@@ -56,6 +56,8 @@ class Progress:
 
         layout = "pgmgnn is working: {elapsed}" if self._total is None else None
         with tqdm(total=self._total, unit=f" {self._unit}", bar_format=layout, leave=False) as bar:
+            if bar.disable:  # TQDM_DISABLE is set.
+                return
             bar.start_t -= time.monotonic() - self._began
             while True:
                 bar.n = self._done

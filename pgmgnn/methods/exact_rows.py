@@ -20,7 +20,7 @@ _TASKS = {
     Ability.JOINT: kernels.JOINT,
     Ability.MODE: kernels.MODE,
 }
-_BYTES_PER_CELL = 24
+_BYTES_PER_CELL = 40
 # Rows with gaps visit few of a plan's cells, so a plan may have this many.
 _MOST_WORK_WITH_GAPS = 2.0**40
 # Reading a row's tables, and opening its buckets, takes as long as this many cells for each term.
