@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import subprocess
 import sys
 import threading
@@ -18,7 +19,13 @@ from numba.extending import typeof_impl
 from pgmgnn.runtime.budget import off_the_clock
 from pgmgnn.runtime.compiled import Kernel
 from pgmgnn.runtime.kernel_cache import KernelCache
-from pgmgnn.runtime.numba_internals import Compiled, Signature, attach_cache, njit_options
+from pgmgnn.runtime.numba_internals import (
+    Compiled,
+    Signature,
+    attach_cache,
+    njit_options,
+    number_symbols_afresh,
+)
 from pgmgnn.runtime.signals import HeldSignals, deliver_held_signals
 
 _NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
@@ -132,6 +139,10 @@ class _BetweenPasses(event.Listener):
     def on_end(self, _: event.Event) -> None:
         pass
 
+
+number_symbols_afresh()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=number_symbols_afresh)
 
 with suppress(ValueError):  # numba refuses the name of an event that it no longer has.
     event.register("numba:compiler_lock", _WhileLocked())

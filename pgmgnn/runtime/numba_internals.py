@@ -5,7 +5,9 @@ folder, so ours takes its place. No name is looked up until it is used, and call
 from here as a cache miss. If numba changes, kernels are still compiled, but no longer kept.
 """
 
+import itertools
 import pickle
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -45,6 +47,16 @@ def njit_options(options: dict[str, object], *, for_python: bool) -> dict[str, o
         known = numba.core.cpu.CPUTargetOptions
         return public | {name: value for name, value in private.items() if hasattr(known, name)}
     return public
+
+
+def number_symbols_afresh() -> None:
+    """Keep this process's symbols apart from those in code that other processes have cached.
+
+    numba tells functions of one name apart by a count, which starts from 1 in every process. If two
+    of them get the same number, LLVM takes the one that it met first for both.
+    """
+    with suppress(Exception):
+        numba.core.bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
 
 
 def to_bytes(compiled: Compiled) -> bytes:

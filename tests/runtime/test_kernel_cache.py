@@ -1,3 +1,4 @@
+import itertools
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -79,6 +80,21 @@ def test_a_kernel_is_compiled_again_only_when_its_code_changes(load):
 def test_the_fingerprint_covers_all_that_a_callee_uses(load, old, new):
     assert fingerprint(load().outer) == fingerprint(load().outer)
     assert fingerprint(load().outer) != fingerprint(load(old, new).outer)
+
+
+def test_code_from_two_processes_is_not_confused_under_one_name(load, monkeypatch):
+    identity = numba.core.bytecode.FunctionIdentity
+    run(load())
+    assert next(identity._unique_ids) > 10**6
+
+    def in_a_new_process(leaf):
+        monkeypatch.setattr(identity, "_unique_ids", itertools.count(1))
+        numba_internals.number_symbols_afresh()
+        # LLVM cannot inline a recursive function, so the caller finds it by name.
+        body = f"if index < 1: return {leaf}\n    return inner(index - 1) * inner(index - 2)"
+        return run(load("return TABLE[index] * scale + OFFSET", body))
+
+    assert [in_a_new_process(leaf) for leaf in (5, 6, 5)] == [(25, False), (36, False), (25, True)]
 
 
 def test_the_fields_of_an_argument_are_part_of_the_name(load):

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 
-from pgmgnn import GNNInference, VMPNNInference, fit
+from pgmgnn import Checkpoint, GNNInference, VMPNNInference, fit
 from pgmgnn.networks.checkpoint import shipped_names
 from pgmgnn.runtime.precision import single_precision
 from tests.builders import grid
@@ -29,9 +29,11 @@ def test_the_callers_torch_settings_change_no_answer(checkpoint):
     model = grid(12, 0.4)
 
     def answer():
+        # Engines share a network that was asked for by name, but load this one afresh.
+        stored = Checkpoint.load(checkpoint)
         if checkpoint in ("general-map", "ising-vmpnn"):
-            return VMPNNInference(model, checkpoint=checkpoint).mpe(polish=False)
-        return [list(p) for p in GNNInference(model, checkpoint=checkpoint).marginals().values()]
+            return VMPNNInference(model, checkpoint=stored).mpe(polish=False)
+        return [list(p) for p in GNNInference(model, checkpoint=stored).marginals().values()]
 
     usual = answer()
     with unusual_settings():
