@@ -1,7 +1,7 @@
 """Error in the marginals and in log Z, how well the bars cover it, and time, by family.
 
 Error is the Hellinger distance, averaged over a model's unobserved variables and then over a
-family's models. The overall figure is the mean of the families.
+family's models. The overall figure is the mean of the families. Time is in CPU seconds.
 """
 
 import argparse
@@ -39,30 +39,34 @@ _ABLATIONS = {"chains", "fixed-blend"}  # they read the chains of "gnn", so thei
 
 
 def measure(
-    problems: Iterable[suites.Problem], engines: Engines, time_limit: float | None = None
+    problems: Iterable[suites.Problem], engines: Engines, **limits: float | None
 ) -> pd.DataFrame:
-    """One row for each model and engine that could answer it."""
+    """One row for each model and engine that could answer it, under these limits of `marginals`."""
     for build in engines.values():
-        build(pgmgnn.ising_model("complete", 16, seed=0)).marginals()  # loading is not timed
+        build(pgmgnn.ising_model("complete", 30, seed=0)).marginals()  # Loading is not timed.
+    is_paired = len(engines.keys() & {"gnn", *_ABLATIONS}) > 1
     rows = []
     for problem in tqdm(problems, unit=" models", leave=False, disable=None):
-        is_paired = len(engines.keys() & {"gnn", "tuned", *_ABLATIONS}) > 1
         with ablations.sharing_chains() if is_paired else nullcontext():
             for name, build in engines.items():
-                inference, began = build(problem.model), time.perf_counter()
+                inference = build(problem.model)
+                began = time.process_time()
                 try:
-                    result = inference.marginals(problem.evidence, time_limit=time_limit)
+                    result = inference.marginals(problem.evidence, **limits)
                 except pgmgnn.TooLargeError:
                     continue
-                seconds = np.nan if name in _ABLATIONS else time.perf_counter() - began
+                seconds = np.nan if name in _ABLATIONS else time.process_time() - began
                 about = {"family": problem.family, "model": problem.name, "engine": name}
-                timing = {"time limit": time_limit, "seconds": seconds}
-                rows.append(about | timing | scores_of(problem, result))
+                timing = {"time limit": limits.get("time_limit"), "seconds": seconds}
+                rows.append(about | timing | scores_of(problem, result, limits.get("max_error")))
     return pd.DataFrame(rows)
 
 
-def scores_of(problem: suites.Problem, result: pgmgnn.Marginals) -> dict[str, Any]:
-    truth, unobserved = problem.marginals, problem.marginals.keys() - problem.evidence.keys()
+def scores_of(
+    problem: suites.Problem, result: pgmgnn.Marginals, max_error: float | None = None
+) -> dict[str, Any]:
+    truth = problem.marginals
+    unobserved = truth.keys() - problem.evidence.keys()
     uniform = {variable: np.full(len(p), 1 / len(p)) for variable, p in truth.items()}
     misses = np.array([np.abs(result[v] - truth[v]).max() for v in unobserved])
     scores = {
@@ -72,8 +76,12 @@ def scores_of(problem: suites.Problem, result: pgmgnn.Marginals) -> dict[str, An
         "uniform": mean_hellinger(uniform, truth, problem.evidence),
         "log Z": abs(result.log_z - problem.log_z),
     }
-    if result.error is not None and not result.exact:
-        bars = np.array([result.error[v] for v in unobserved])
+    if result.error is None:
+        return scores
+    bars = np.array([result.error[v] for v in unobserved])
+    if max_error is not None:
+        scores |= {"reached": bars.max() <= max_error, "met": np.mean(misses <= max_error)}
+    if not result.exact:
         # A variable that zeros settle would be covered for nothing.
         covered = (misses <= bars)[bars > 0].mean()
         scores |= {"covered": covered, "miss": misses.mean(), "bar": bars.mean()}
@@ -109,6 +117,10 @@ def report(rows: pd.DataFrame) -> None:
         line += f"{(own.error > own.uniform).sum()} worse than uniform, worst {own.error.max():.4f}"
         if len(known := own.filter(["log Z", "log Z bar"]).dropna()) and "log Z bar" in known:
             line += f"; log Z covered on {(known['log Z'] <= known['log Z bar']).mean():.0%}"
+        if "reached" in own:
+            reached = own[own.reached.astype(bool)]
+            line += f"; accuracy reached on {len(reached)}, in a median of "
+            line += f"{reached.seconds.median():.2f} s, and met by {reached.met.mean():.1%}"
         print(line)
 
 
@@ -122,6 +134,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--time-limits", nargs="+", type=float, default=[], help="also run at these"
     )
+    parser.add_argument("--max-error", type=float, help="ask for this, within each time limit")
     parser.add_argument("--only", nargs="+", default=[""], help="models whose names start so")
     parser.add_argument("--count", type=int, default=6, help="of each family, where they are drawn")
     parser.add_argument("--json", type=Path, help="where to keep the rows, for benchmarks.figures")
@@ -130,10 +143,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     problems = [problem for problem in problems if problem.name.startswith(tuple(options.only))]
 
     tables = []
-    for limit in [None, *options.time_limits]:
+    warnings.simplefilter("ignore", pgmgnn.ConvergenceWarning)
+    warnings.simplefilter("ignore", pgmgnn.AccuracyWarning)
+    fixed_work = [] if options.max_error and options.time_limits else [None]
+    for limit in [*fixed_work, *options.time_limits]:
         names = [name for name in options.engines if limit is None or name not in _FIXED_WORK]
-        with warnings.catch_warnings(action="ignore", category=pgmgnn.ConvergenceWarning):
-            tables.append(measure(problems, {name: ENGINES[name] for name in names}, limit))
+        engines = {name: ENGINES[name] for name in names}
+        tables.append(measure(problems, engines, time_limit=limit, max_error=options.max_error))
         print(f"\n## time_limit={limit}")
         report(tables[-1])
         if options.json:

@@ -1,6 +1,6 @@
 """Models that lead a sampler to a confident wrong answer, each with a route to the true one.
 
-The sampler was designed on the families in `DESIGNED_ON`. Those in `HELD_OUT` only judge it.
+The sampler was designed on these families. Those in `held_out_traps` only judge it.
 """
 
 import itertools
@@ -44,14 +44,14 @@ def diagnosis(random: Generator) -> Trap:
     sick = random.choice(diseases, between(random, 2, 3), replace=False)
     is_present = random.random(findings) > (1 - leak) * np.exp(log_spared[sick].sum(axis=0))
 
-    sets = _small_sets(diseases, 4)
+    sets = small_sets(diseases, 4)
     alone = np.log(prior / (1 - prior)) + log_spared[:, ~is_present].sum(axis=1)
     spared = np.log1p(-leak) + sets @ log_spared[:, is_present]
     scores = sets @ alone + np.log1p(-np.exp(spared)).sum(axis=1)
     constant = np.log1p(-prior).sum() + (~is_present).sum() * np.log1p(-leak)
     model = FactorModel.from_factors([2] * (diseases + findings), scopes, tables)
     evidence = {diseases + finding: int(seen) for finding, seen in enumerate(is_present)}
-    return Trap(model, evidence, _binary(softmax(scores) @ sets), constant + logsumexp(scores))
+    return Trap(model, evidence, binary(softmax(scores) @ sets), constant + logsumexp(scores))
 
 
 def switch(random: Generator) -> Trap:
@@ -62,11 +62,11 @@ def switch(random: Generator) -> Trap:
     total, log_ways = _magnetisations(size)
     log_z_on = logsumexp(log_ways + coupling * (total**2 - size) / 2)
     log_z_off = size * np.log(2)
-    scopes = [[size, *pair] for pair in _pairs(size)]
+    scopes = [[size, *pair] for pair in all_pairs(size)]
     tables = [np.stack([0 * AGREE, coupling * AGREE])] * len(scopes)
     bias = np.array([0, log_z_off - log_z_on + log_odds])
     model = FactorModel.from_factors([2] * (size + 1), [*scopes, [size]], [*tables, bias])
-    marginals = [*_binary(np.full(size, 0.5)), softmax([0, log_odds])]
+    marginals = [*binary(np.full(size, 0.5)), softmax([0, log_odds])]
     return Trap(model, {}, marginals, log_z_off + np.logaddexp(0, log_odds))
 
 
@@ -79,8 +79,8 @@ def ferromagnet(random: Generator) -> Trap:
     total, log_ways = _magnetisations(size)
     scores = log_ways + coupling * (total**2 - size) / 2 + field * total
     mean_spin = softmax(scores) @ total / size
-    model = _spins(field * signs, coupling * np.outer(signs, signs))
-    return Trap(model, {}, _binary((1 + signs * mean_spin) / 2), logsumexp(scores))
+    model = spins(field * signs, coupling * np.outer(signs, signs))
+    return Trap(model, {}, binary((1 + signs * mean_spin) / 2), logsumexp(scores))
 
 
 def potts(random: Generator) -> Trap:
@@ -111,7 +111,7 @@ def code(random: Generator) -> Trap:
     tables = [*[check] * (size - free), *np.c_[np.zeros(size), log_odds]]
     scores = words @ log_odds
     model = FactorModel.from_factors([2] * size, scopes, tables)
-    return Trap(model, {}, _binary(softmax(scores) @ words), logsumexp(scores))
+    return Trap(model, {}, binary(softmax(scores) @ words), logsumexp(scores))
 
 
 def colouring(random: Generator) -> Trap:
@@ -119,7 +119,7 @@ def colouring(random: Generator) -> Trap:
     colours = between(random, 3, 4)
     size = between(random, 60, 120)
     planted = np.arange(size) % colours
-    edges = set(_pairs(colours))
+    edges = set(all_pairs(colours))
     rigid = size * 9 // 10
     for node in range(colours, size):
         others = np.setdiff1d(range(colours), planted[node])[node >= rigid :]
@@ -147,27 +147,7 @@ def low_rank(random: Generator) -> Trap:
     scores = np.logaddexp(local, -local).sum(axis=1) - (points**2).sum(axis=1) / 2
     log_z = logsumexp(scores) + np.log(step**2 / 2 / np.pi) - (patterns**2).sum() / 2
     up = softmax(scores) @ (1 + np.tanh(local)) / 2
-    return Trap(_spins(fields, patterns @ patterns.T), {}, _binary(up), log_z)
-
-
-def clinic(random: Generator) -> Trap:
-    """Hundreds of diseases, some of them common, and few enough positive findings to eliminate."""
-    diseases = between(random, 120, 250)
-    prior = 10 ** random.uniform(-5, -2, diseases)
-    scopes = [[disease] for disease in range(diseases)]
-    tables: list[object] = list(np.log(np.c_[1 - prior, prior]))
-    sick = random.choice(diseases, between(random, 2, 5), replace=False)
-    evidence: dict[int, int] = {}
-    while sum(evidence.values()) < 13:
-        parents = random.choice(diseases, between(random, 30, 90), replace=False)
-        strengths = random.choice([0.025, 0.2, 0.5, 0.8, 0.985], len(parents))
-        spared = 0.995 * np.prod(1 - strengths[np.isin(parents, sick)])
-        scopes.append([*parents, len(scopes)])
-        tables.append(NoisyOr(strengths, leak=0.005))
-        evidence[len(scopes) - 1] = int(random.random() > spared)
-    model = FactorModel.from_factors([2] * len(scopes), scopes, tables)
-    exact = ExactInference(model).marginals(evidence)
-    return Trap(model, evidence, [exact[disease] for disease in range(diseases)], exact.log_z)
+    return Trap(spins(fields, patterns @ patterns.T), {}, binary(up), log_z)
 
 
 def magnets(random: Generator) -> Trap:
@@ -182,8 +162,8 @@ def magnets(random: Generator) -> Trap:
     totals = total[ups]
     scores = log_ways[ups].sum(axis=1) + totals @ fields + (totals @ couplings * totals).sum(1) / 2
     log_z = logsumexp(scores) - size * couplings.trace() / 2
-    model = _spins(fields.repeat(size), np.kron(couplings, np.ones((size, size))))
-    return Trap(model, {}, _binary((softmax(scores) @ ups / size).repeat(size)), log_z)
+    model = spins(fields.repeat(size), np.kron(couplings, np.ones((size, size))))
+    return Trap(model, {}, binary((softmax(scores) @ ups / size).repeat(size)), log_z)
 
 
 def first_order(random: Generator) -> Trap:
@@ -199,8 +179,8 @@ def first_order(random: Generator) -> Trap:
     scores = gammaln(size + 1) - gammaln(counts + 1).sum(axis=1) + counts @ field
     scores += coupling * (counts * (counts - 1)).sum(axis=1) / 2
     names = np.array([random.permutation(4) for _ in range(size)])
-    tables = np.array([coupling * np.equal.outer(names[a], names[b]) for a, b in _pairs(size)])
-    model = FactorModel.pairwise(field[names], _pairs(size), tables)
+    tables = np.array([coupling * np.equal.outer(names[a], names[b]) for a, b in all_pairs(size)])
+    model = FactorModel.pairwise(field[names], all_pairs(size), tables)
     return Trap(model, {}, (softmax(scores) @ counts / size)[names], logsumexp(scores))
 
 
@@ -232,22 +212,6 @@ def classes(random: Generator) -> Trap:
     return _mixture(model, cases)
 
 
-def regression(random: Generator) -> Trap:
-    """A few of many alike signals explain one sum. The truth sums over all sets of up to four."""
-    size = between(random, 35, 50)
-    signals = random.normal(size=(size, 6)) @ random.normal(size=(6, 30))
-    signals += random.normal(size=(size, 30))
-    signals *= random.uniform(6, 10) / np.linalg.norm(signals, axis=1, keepdims=True)
-    reading = random.normal(signals[random.choice(size, 2, replace=False)].sum(axis=0), 1.5)
-    overlaps = signals @ signals.T
-    alone = signals @ reading - overlaps.diagonal() / 2 - 9
-    sets = _small_sets(size, 4)
-    scores = sets @ alone - (sets @ np.triu(overlaps, 1) * sets).sum(axis=1)
-    tables = np.array([[[0, 0], [0, -overlaps[pair]]] for pair in _pairs(size)])
-    model = FactorModel.pairwise(np.c_[np.zeros(size), alone], _pairs(size), tables)
-    return Trap(model, {}, _binary(softmax(scores) @ sets), logsumexp(scores))
-
-
 def quorum(random: Generator) -> Trap:
     """Votes on overlapping panels that each reward unanimity. The truth lists every state."""
     size = 20
@@ -264,45 +228,17 @@ def quorum(random: Generator) -> Trap:
         tables.append(Count(reward))
         scores += reward[states[:, panel].sum(axis=1)]
     model = FactorModel.from_factors([2] * size, scopes, tables)
-    return Trap(model, {}, _binary(softmax(scores) @ states), logsumexp(scores))
-
-
-def matching(random: Generator) -> Trap:
-    """Tracks that each take a different detection. The truth sums over subsets of detections."""
-    size = between(random, 10, 13)
-    unary = random.normal(0, random.uniform(1, 4), (size, size))
-    model = FactorModel.pairwise(unary, _pairs(size), np.where(np.eye(size), -np.inf, 0))
-
-    def by_subset(rows: np.ndarray) -> np.ndarray:
-        """The weight of giving each subset of the detections to the first tracks."""
-        sums = np.zeros(2**size)
-        sums[0] = 1
-        for subset in range(1, 2**size):
-            members = [at for at in range(size) if subset >> at & 1]
-            before = subset - 2 ** np.array(members)
-            sums[subset] = sums[before] @ rows[len(members) - 1, members]
-        return sums
-
-    weights = np.exp(unary)
-    forward = by_subset(weights)
-    backward = by_subset(weights[::-1])
-    marginals = np.zeros((size, size))
-    for subset, detection in itertools.product(range(2**size), range(size)):
-        if not subset >> detection & 1:
-            rest = 2**size - 1 - subset - 2**detection
-            marginals[subset.bit_count(), detection] += forward[subset] * backward[rest]
-    return Trap(model, {}, marginals * weights / forward[-1], np.log(forward[-1]))
+    return Trap(model, {}, binary(softmax(scores) @ states), logsumexp(scores))
 
 
 Families = dict[str, Callable[[Generator], Trap]]
 
 DESIGNED_ON: Families = {
     family.__name__: family
-    for family in (diagnosis, switch, ferromagnet, potts, code, colouring, low_rank)
-}
-HELD_OUT: Families = {
-    family.__name__: family
-    for family in (clinic, magnets, first_order, classes, regression, quorum, matching)
+    for family in (
+        *(diagnosis, switch, ferromagnet, potts, code, colouring, low_rank),
+        *(magnets, first_order, classes, quorum),
+    )
 }
 
 
@@ -320,7 +256,7 @@ def _mixture(model: FactorModel, answers: list) -> Trap:
     return Trap(model, {}, marginals, logsumexp(log_z))
 
 
-def _spins(fields: np.ndarray, couplings: np.ndarray) -> FactorModel:
+def spins(fields: np.ndarray, couplings: np.ndarray) -> FactorModel:
     pairs = np.transpose(np.nonzero(np.triu(couplings, 1)))
     tables = couplings[tuple(pairs.T)][:, None, None] * AGREE
     return FactorModel.pairwise(np.c_[-fields, fields], pairs, tables)
@@ -332,7 +268,7 @@ def _magnetisations(size: int) -> tuple[np.ndarray, np.ndarray]:
     return 2 * ups - size, gammaln(size + 1) - gammaln(ups + 1) - gammaln(size - ups + 1)
 
 
-def _small_sets(size: int, most: int) -> np.ndarray:
+def small_sets(size: int, most: int) -> np.ndarray:
     """A row of zeros and ones for each subset with at most `most` members."""
     blocks = []
     for count in range(most + 1):
@@ -347,9 +283,9 @@ def _all_states(size: int) -> np.ndarray:
     return np.indices([2] * size, np.int8).reshape(size, -1).T
 
 
-def _pairs(size: int) -> list[tuple[int, int]]:
+def all_pairs(size: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(size), 2))
 
 
-def _binary(chances: np.ndarray) -> np.ndarray:
+def binary(chances: np.ndarray) -> np.ndarray:
     return np.c_[1 - chances, chances].clip(0, 1)

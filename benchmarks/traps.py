@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 import pgmgnn
+from benchmarks.held_out_traps import HELD_OUT
 from benchmarks.marginals import as_markdown
-from benchmarks.trap_models import DESIGNED_ON, HELD_OUT, Trap
+from benchmarks.trap_models import DESIGNED_ON, Trap
 
 FAMILIES = DESIGNED_ON | HELD_OUT
 
@@ -29,6 +30,7 @@ def scores_of(trap: Trap, result: pgmgnn.Marginals) -> dict[str, float]:
     bars = np.array([result.error[variable] for variable in range(len(misses))])
     log_z_miss = abs(result.log_z - trap.log_z)
     return {
+        "exact": float(result.exact),
         "misled": np.sum(misses > np.maximum(0.05, 5 * bars)),
         "covered": np.mean(misses <= bars + 1e-9),
         "worst": misses.max(),
@@ -57,7 +59,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.traps", description=__doc__)
     parser.add_argument("families", nargs="*", default=list(FAMILIES))
-    parser.add_argument("--count", type=int, default=6, help="models of each family")
+    parser.add_argument("--count", type=int, default=4, help="models of each family")
     parser.add_argument("--seed", type=int, default=1, help="the design used the models of seed 0")
     parser.add_argument("--time-limit", type=float)
     options = parser.parse_args(arguments)

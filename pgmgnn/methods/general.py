@@ -40,8 +40,8 @@ _FIRST_SECONDS = 0.03
 _GROWTH = 3
 # A bar that is low by chance must not end the rounds. So it may fall only this much faster than
 # the root of the work, and the first one, which has none before it, is widened.
-_FASTEST_FALL = 1.5
-_FIRST_MARGIN = 1.3
+_FASTEST_FALL = 2.0
+_FIRST_MARGIN = 1.15
 # From rounds of this many seconds on, two of them must bring the error down by a quarter.
 _PATIENT_SECONDS = 5.0
 _LEAST_FALL = 0.75

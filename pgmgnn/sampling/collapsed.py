@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmgnn.model.arrays import Flags, Floats, Ints
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, inlined, kernel
 from pgmgnn.runtime.simd import (
     LANES,
     Lanes,
@@ -92,7 +92,7 @@ def run_collapsed(
     return scores
 
 
-@kernel
+@borrowing
 def _score_trees(
     target: Target, trees: Trees, chains: Chains, messages: Messages, totals: Floats
 ) -> None:
@@ -127,7 +127,7 @@ def _score_trees(
             totals[1, lane] += 0.0 if is_finite else 1.0
 
 
-@kernel
+@borrowing
 def _visit_outer(
     target: Target,
     trees: Trees,

@@ -35,9 +35,9 @@ class Growth:
         logits = np.zeros(len(self._wiring.factors.unary))
         return self._grow(root, value, logits, np.zeros(0), noise, random)
 
-    def from_messages(self, messages: Floats, random: np.random.Generator) -> Ints:
-        """A draw that follows these messages. It may not be possible."""
-        logits = total_messages(self._wiring, messages)
+    def from_messages(self, wiring: Wiring, messages: Floats, random: np.random.Generator) -> Ints:
+        """A draw that follows these messages and that wiring's unaries. It may not be possible."""
+        logits = total_messages(wiring, messages)
         root = int(random.integers(self._wiring.factors.num_variables))
         return self._grow(root, _UNSET, logits, messages, 1.0, random)
 

@@ -154,7 +154,10 @@ def _cells(factors: Factors, is_inner: Flags) -> tuple[Indices, Ints, Indices, I
     arities, edges, values = cells_of(factors, np.arange(len(factors.log_table)))
     first = starts(arities)[:-1]
     variables = factors.edge_variable[edges]
-    is_cell = np.add.reduceat(values * ~is_inner[variables], first) == 0
+    shifts = np.add.reduceat(values * factors.edge_strides()[edges] * ~is_inner[variables], first)
+    # A cell that is zero whatever the outer variables are is left out.
+    is_cell = np.zeros(len(shifts), bool)
+    is_cell[(np.arange(len(shifts)) - shifts)[np.isfinite(factors.log_table)]] = True
     is_row = is_inner[variables] & is_cell.repeat(arities)
     return (
         starts(np.add.reduceat(is_cell, factors.entry_start[:-1])).astype(np.uint32),

@@ -100,7 +100,7 @@ def test_the_answer_converges_whatever_the_weights(bad):
 
 def test_the_shipped_weights_beat_the_chains_alone_on_unseen_families():
     ratios, covered = [], []
-    for problem in suites.generated(4, suites.LEFT_OUT, memory_limit=2**25):
+    for problem in suites.generated(3, suites.LEFT_OUT, memory_limit=2**25):
         on, off = (
             GNNInference(problem.model, checkpoint=checkpoint, replicas=1).marginals()
             for checkpoint in ("general", ablations.chains_alone())

@@ -53,7 +53,14 @@ def path(request, monkeypatch):
 
 @pytest.mark.parametrize(
     ("family", "replicas", "most_miss"),
-    [("diagnosis", 8, 0.05), ("switch", 8, 0.03), ("ferromagnet", 4, 0.03), ("code", 33, 1)],
+    [
+        ("diagnosis", 8, 0.05),
+        ("switch", 8, 0.03),
+        ("ferromagnet", 4, 0.03),
+        ("code", 8, 1),
+        ("classes", 8, 1),
+        ("quorum", 8, 0.1),
+    ],
 )
 def test_a_trap_misleads_no_variable(family, replicas, most_miss):
     (trap,) = traps.drawn(family, 1, seed=2)

@@ -97,9 +97,9 @@ def _without_runs(
     share = 0.0
     error = np.zeros(len(findings.core.unary))
     log_z_error = 0.0
-    if len(modes.found) + len(modes.untried) > bp.is_settled:
+    if modes.found and not modes.is_unique:
         weighed = weigh_by_bethe(bp, modes.heavy()[:MOST_MODES])
-        share = 1.0 if bp.is_settled else 1 - modes.unconfirmed
+        share = 1.0 if bp.is_settled and not modes.is_cut_short else 1 - modes.unconfirmed
         beliefs = blend(bp.beliefs, weighed.beliefs, share)
         error = weighed.error + doubts(findings.core, modes)
         error += (1 - share) * np.abs(bp.beliefs.states - weighed.beliefs.states)

@@ -6,8 +6,10 @@ from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.networks.general.answer import Answer
 from pgmgnn.networks.general.findings import Findings
 from pgmgnn.runtime.budget import Budget
+from pgmgnn.sampling.fixed_points import Propagation
 from pgmgnn.sampling.growth import Growth
 from pgmgnn.sampling.mode_weights import Weighed
+from pgmgnn.sampling.modes import Mode
 from pgmgnn.sampling.run import NoPossibleStateError
 
 # Even for a few draws this many are made, so that their frequencies show how well they follow BP.
@@ -57,17 +59,18 @@ def _from_bp(
 ) -> Ints:
     """Up to `count` states, as the time allows. This share of them is from the weighed modes."""
     core = findings.core
-    sources: list[np.ndarray] = [findings.bp.messages]
+    sources: list[Propagation | Mode] = [findings.bp]
     weights = np.ones(1)
     if weighed is not None:
-        sources += [mode.messages for mode in weighed.modes]
+        sources += weighed.modes
         weights = np.r_[1 - share, share * weighed.weights]
     growth = Growth(findings.bp.wiring)
     has_zeros = core.has_zero().any()
     value_type = np.min_scalar_type(core.cardinalities.max())
     pool = []
-    for source in chosen(weights, count, random):
-        values = growth.from_messages(sources[source].astype(float, copy=False), random)
+    for index in chosen(weights, count, random):
+        messages = sources[index].messages.astype(float, copy=False)
+        values = growth.from_messages(sources[index].wiring, messages, random)
         if not has_zeros or core.log_score(values) > -np.inf:
             pool.append(values.astype(value_type))
         if not budget.remaining():

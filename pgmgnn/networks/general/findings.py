@@ -11,8 +11,9 @@ from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.sampling.ensemble import Effort, grace_after, sample
 from pgmgnn.sampling.fixed_points import Propagation, propagate
+from pgmgnn.sampling.mode_search import ModeSearch
 from pgmgnn.sampling.mode_weights import MOST_MODES, Weighed, weigh_by_annealing, weigh_by_bethe
-from pgmgnn.sampling.modes import HEAVY, Mode, Modes, ModeSearch
+from pgmgnn.sampling.modes import HEAVY, Mode, Modes
 from pgmgnn.sampling.plan import Plan
 from pgmgnn.sampling.run import Run, Starts, mean
 from pgmgnn.search.feasibility import possible_state

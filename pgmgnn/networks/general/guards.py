@@ -13,6 +13,9 @@ from pgmgnn.sampling.ensemble import RUNS
 # full below the first, and not at all above the second.
 _SCATTERED = 0.5
 _COLLECTIVE = 0.85
+# Standard errors. One such direction decides every variable's bar at once, and four runs measure
+# it poorly: this is Student's 95% point for three degrees of freedom.
+_FEW_RUNS = 3.2
 _ENOUGH_SWEEPS = 400  # Past this, the plain mean leaves the network less and less to gain.
 # BP is plausible if its squared distance from the mean is within this many squared standard errors.
 _PLAUSIBLE = 2.0
@@ -26,9 +29,11 @@ _LEAST_VARIANCE = 2e-3
 def guarded(prediction: Prediction, graph: Estimates, own: Statistics) -> Prediction:
     """The prediction for one sampled model, held near the runs, and with floors on its bars."""
     proposed = prediction.probabilities
-    probabilities = own.mean.double().lerp(proposed, _trust(graph, own))
+    collective = _collective(graph, own)
+    probabilities = own.mean.double().lerp(proposed, _trust(graph, own, collective))
     moved = segment_max((probabilities - proposed).abs(), graph.state_variable, graph.num_nodes)
     error = torch.maximum(prediction.error.hypot(moved), _unseen(graph, own))
+    error = torch.maximum(error, _FEW_RUNS * collective * own.between)
     # The mean is in float32, and may have zeros at states that are possible.
     probabilities = probabilities + 1e-9 * proposed
     totals = segment_sum(probabilities, graph.state_variable, graph.num_nodes)
@@ -37,21 +42,25 @@ def guarded(prediction: Prediction, graph: Estimates, own: Statistics) -> Predic
     )
 
 
-def _trust(graph: Estimates, own: Statistics) -> float:
+def _collective(graph: Estimates, own: Statistics) -> float:
+    """From 0, where the runs differ in many independent ways, to 1, where they differ in one."""
+    deviations = (graph.sources[:, HALVES] - own.mean[:, None]).double()
+    spectrum = torch.linalg.eigvalsh((deviations.T @ deviations).cpu())
+    leading = spectrum[-1] / spectrum.sum().clamp(min=1e-30)
+    return float(((leading - _SCATTERED) / (_COLLECTIVE - _SCATTERED)).clamp(0, 1))
+
+
+def _trust(graph: Estimates, own: Statistics, collective: float) -> float:
     """How far to follow the network from the runs' mean, from 0 to 1.
 
     It gains by many small bets, on regions in which the runs differ independently. Where they all
     differ in one way, as over the weights of two modes, it would stake the answer on one guess.
     It also gains where BP is as near to the mean as the runs' noise can tell.
     """
-    deviations = (graph.sources[:, HALVES] - own.mean[:, None]).double()
-    spectrum = torch.linalg.eigvalsh((deviations.T @ deviations).cpu())
-    leading = float(spectrum[-1] / spectrum.sum().clamp(min=1e-30))
-    scattered = (_COLLECTIVE - leading) / (_COLLECTIVE - _SCATTERED)
     unsettled = _ENOUGH_SWEEPS / float(own.sweeps[0])
     from_bp = distance(graph, own.mean, graph.sources[:, BP]).square().sum()
     near_bp = float(_PLAUSIBLE * own.between.square().sum() / from_bp) ** 2
-    return min(1.0, max(min(scattered, 1.0) * min(unsettled, 1.0), near_bp))
+    return min(1.0, max((1 - collective) * min(unsettled, 1.0), near_bp))
 
 
 def _unseen(graph: Estimates, own: Statistics) -> Tensor:
