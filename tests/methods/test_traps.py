@@ -57,9 +57,9 @@ def path(request, monkeypatch):
         ("diagnosis", 8, 0.05),
         ("switch", 8, 0.03),
         ("ferromagnet", 4, 0.03),
-        ("code", 8, 1),
+        ("code", 33, 1),
         ("classes", 8, 1),
-        ("quorum", 8, 0.1),
+        ("quorum", 33, 0.1),
     ],
 )
 def test_a_trap_misleads_no_variable(family, replicas, most_miss):

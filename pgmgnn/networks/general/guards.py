@@ -82,4 +82,6 @@ def _unseen(graph: Estimates, own: Statistics) -> Tensor:
     # A few variables give a noisy share, so theirs counts only where it is large.
     frozen = torch.maximum(overall, nearby.square()).clamp(max=1)
     # Runs that mix have met the rare states in their conditionals, without drawing them.
-    return _UNSEEN * frozen / RUNS * (frozen / _MIXING).clamp(max=1)
+    unseen = _UNSEEN * frozen / RUNS * (frozen / _MIXING).clamp(max=1)
+    # Runs that are wholly frozen are not even fair samples, so they rule nothing out.
+    return torch.maximum(unseen, frozen.square())
