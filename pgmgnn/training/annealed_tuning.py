@@ -14,10 +14,8 @@ from pgmgnn.networks.vmpnn.runs import Runs
 from pgmgnn.runtime.segments import segment_mean
 from pgmgnn.runtime.simd import LANES
 from pgmgnn.training.batches import collate, in_batches
-from pgmgnn.training.objective import Objective, adam
-from pgmgnn.training.pieces import Piece
+from pgmgnn.training.objective import Objective
 from pgmgnn.training.recipes.vmpnn import EPSILON
-from pgmgnn.training.tuning import Tuning
 
 BATCH_SIZE = 2
 LEARNING_RATE = 3e-3
@@ -56,7 +54,8 @@ def annealed_objective(
     def loss(batch: AnnealingGraph, step: int) -> Tensor:
         # Under torchrun the processes share a step, but not a batch.
         random = np.random.default_rng([seed, step, len(batch.log_table)])
-        runs = network(batch, jitter := network.jitter(random), random)
+        jitter = network.jitter(random)
+        runs = network(batch, jitter, random)
         entropy = _entropy(batch, runs, batch.features @ network.entropy_weight)
         costs = _log(_per_model(batch, runs.energies()) - EPSILON * entropy.detach())
         costs = costs - costs.mean(dim=1, keepdim=True)
@@ -73,7 +72,7 @@ def annealed_objective(
     return Objective(drawn_batch, loss, log_energy)
 
 
-def _summed_energies(network: AnnealedMaxProduct, batch: AnnealingGraph) -> tuple[float, float]:
+def summed_energies(network: AnnealedMaxProduct, batch: AnnealingGraph) -> tuple[float, float]:
     """U summed over the models: of the network's beliefs, and of plain max-product's."""
     plain = Runs(batch, np.random.default_rng(0))
     plain.max_product(network.rounds * network.sweeps)
@@ -106,20 +105,3 @@ def _per_model(batch: AnnealingGraph, of_variables: Tensor | np.ndarray) -> Tens
 
 def _log(energies: Tensor) -> Tensor:
     return (energies + _LEAST_ENERGY).log()
-
-
-def _example(piece: Piece) -> AnnealingGraph:
-    return annealing_graph(piece.factors)
-
-
-TUNING = Tuning(
-    "map",
-    "energy",
-    AnnealingGraph,
-    _example,
-    annealed_objective,
-    _summed_energies,
-    labelling_share=0.05,
-    optimizer=adam,
-    learning_rate=LEARNING_RATE,
-)

@@ -1,17 +1,15 @@
 """Small models cut from a user's own, so that there is something to solve exactly and train on."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
 from pgmgnn.elimination.planning import plan
 from pgmgnn.elimination.reduction import reduce
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.io.factor_model import FactorModel, as_factor_model
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Factors
 from pgmgnn.propagation.iteration import iterate
@@ -31,26 +29,6 @@ class Piece(NamedTuple):
     factors: Factors
     held_back: bool
     seed: int
-
-
-def loopy_cores(models: Iterable[Any], maximise: bool) -> list[Factors]:
-    if isinstance(models, FactorModel | nx.Graph):
-        models = [models]
-    if isinstance(models, str | Mapping):
-        raise TypeError(f"models must be a list of models, not a {type(models).__name__}")
-    cores = []
-    for index, model in enumerate(models):
-        try:
-            cores.append(reduce(prune(as_factor_model(model).factors).factors, maximise).core)
-        except ImpossibleEvidenceError:
-            raise ImpossibleEvidenceError(
-                f"model {index} has no state of positive probability"
-            ) from None
-    if not cores:
-        raise ValueError("fit needs at least one model")
-    if not any(core.num_variables for core in cores):
-        raise ValueError("reduction solves these models exactly, so there is nothing to learn")
-    return [core for core in cores if core.num_variables]
 
 
 def pieces_in_turn(
