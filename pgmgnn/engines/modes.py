@@ -232,7 +232,9 @@ class ModeCalls(BaseEngine):
 
     def _report_gap(self, gap: float, exact: bool) -> None:
         """A plain dict or frame of states has no place for the gap to the upper bound."""
-        if not exact and gap > LARGE_ERROR:
+        if gap == np.inf:
+            warn("the time_limit left too little for a search, so some states are only guesses")
+        elif not exact and gap > LARGE_ERROR:
             warn(
                 f"these states are not proved the most probable: the best log score may be up to "
                 f"{gap:.2g} higher; mpe() gives the bound, and a longer time_limit narrows the gap"

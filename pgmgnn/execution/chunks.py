@@ -13,17 +13,23 @@ Result = TypeVar("Result")
 
 
 def map_chunks(
-    solve: Callable[..., Result], chunks: Iterable[tuple[Chunk, int]], total: int, budget: Budget
+    solve: Callable[..., Result],
+    chunks: Iterable[tuple[Chunk, int]],
+    total: int,
+    budget: Budget,
+    least_seconds: float = 0.0,
 ) -> Iterator[Result]:
     """Call `solve(chunk, budget=...)` on each chunk, which comes with its share of `total` items.
 
-    A chunk gets its items' share of the time that is left when it is sent off.
+    A chunk gets its items' share of the time that is left when it is sent off, or
+    `least_seconds` if that is more.
     """
 
     def jobs() -> Iterator[tuple[Chunk, float | None]]:
         left = total
         for chunk, size in chunks:
-            yield chunk, budget.remaining() * size / left if budget.is_timed else None
+            seconds = max(budget.remaining() * size / left, least_seconds)
+            yield chunk, seconds if budget.is_timed else None
             left -= size
 
     progress.expect_a_wait()

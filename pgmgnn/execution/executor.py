@@ -18,6 +18,7 @@ import numpy as np
 from pgmgnn.costs import COSTS
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.execution import progress
+from pgmgnn.execution.batch import Batch
 from pgmgnn.execution.chunks import map_chunks
 from pgmgnn.execution.parts import size_of
 from pgmgnn.execution.plan import Part, Plan, Solution
@@ -26,17 +27,12 @@ from pgmgnn.execution.question import Found, Question, RowQuestion
 from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.method import Ability, each_possible
 from pgmgnn.methods.rows import Answers
-from pgmgnn.model.arrays import Ints
 from pgmgnn.model.rows import Rows
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.simplify.relevance import Posterior
 
-# A chunk's answers hold about this many numbers at most, which bounds its memory.
-_CHUNK_NUMBERS = 2**21
 # A method that another may have to follow gets this share of a part's time.
 _SHARE_BEFORE_ANOTHER = 0.7
-
-SolveRows = Callable[..., Answers]  # It takes rows, and a budget by name.
 
 
 def execute(
@@ -48,10 +44,8 @@ def execute(
     on_rows: Callable[[int], object] = lambda count: None,
 ) -> Answers:
     """An answer for each row. `on_rows` hears the weight of each chunk's finished rows."""
-    is_rough = question.max_error is not None or _is_hurried(
-        question, prior, rows, strategy, budget
-    )
-    plans = plan_rows(question, prior, rows, strategy, is_rough)
+    is_hurried = _is_hurried(question, prior, rows, strategy, budget)
+    plans = plan_rows(question, prior, rows, strategy, is_hurried)
     if rows.size == 1:
         # One row needs no chunks, and a repeated query should take microseconds.
         for plan in plans:
@@ -59,49 +53,15 @@ def execute(
                 return found
         return _solve_apart(question, prior, strategy, rows, budget)
 
-    answers = Answers.of(
-        np.tile(question.blank(prior), (rows.size, 1)),
-        np.zeros(rows.size),
-        np.zeros(rows.size, bool),
-        method="",
-    )
-
-    def run(solve_rows: SolveRows, seconds_per_row: float, pending: Ints, is_last: bool) -> Ints:
-        """Give each of these rows the better of its answers. Returns those that are not done."""
-        most_rows = _CHUNK_NUMBERS // (1 + len(prior.factors.unary))
-        size = max(1, int(min(COSTS.chunk_seconds / seconds_per_row, most_rows)))
-        errors = np.where(answers.is_answered, question.errors(answers), np.inf)
-        left = [pending[:0]]
-        chunks = [pending[first : first + size] for first in range(0, len(pending), size)]
-        sized = ((rows.take(chunk), len(chunk)) for chunk in chunks)
-        for chunk, found in zip(
-            chunks, map_chunks(solve_rows, sized, len(pending), budget), strict=True
-        ):
-            new_errors = question.errors(found)
-            answers.replace_rows(chunk, found, found.is_answered & ~(new_errors > errors[chunk]))
-            is_good = ~(new_errors > (question.max_error or 0.0)) if is_rough else True
-            is_done = (found.is_answered & is_good) | is_last
-            on_rows(int(rows.weights[chunk] @ is_done))
-            left.append(chunk[~is_done])
-        return np.concatenate(left)
-
-    pending = np.arange(rows.size)
-    if not rows.size:
-        return answers
-    for plan in plans:
-        seconds = plan.solver.seconds_per_row(rows.take(pending))
-        pending = run(partial(_solve_together, question, plan), seconds, pending, is_last=False)
-        if not len(pending):
-            return answers
-    if budget.is_timed and answers.is_answered[pending].any():
-        # There may be time to improve only a few rows, so those with the worst answers go first.
-        errors = np.where(answers.is_answered, question.errors(answers), np.inf)[pending]
-        count = max(np.isinf(errors).sum(), int(budget.remaining() / COSTS.least_seconds_per_row))
-        pending, left_as_is = np.split(pending[np.argsort(-errors, kind="stable")], [count])
-        on_rows(int(rows.weights[left_as_is].sum()))
-    seconds = _seconds_apart(question, prior, strategy)
-    run(partial(_solve_apart, question, prior, strategy), seconds, pending, is_last=True)
-    return answers
+    batch = Batch(question, rows, prior, budget, on_rows)
+    # In a hurry, any row that is not exact is worth improving for as long as the time lasts.
+    enough = question.max_error or (0.0 if is_hurried else math.inf)
+    while len(batch.pending) and (shared := next(plans, None)):
+        seconds = shared.solver.seconds_per_row(rows.take(batch.pending))
+        batch.run(partial(_solve_together, question, shared), seconds, enough)
+    apart = partial(_solve_apart, question, prior, strategy)
+    batch.finish(apart, _seconds_apart(question, prior, strategy))
+    return batch.answers
 
 
 def solve_each(
@@ -262,7 +222,7 @@ def _is_hurried(
     if (
         not budget.is_timed
         or rows.size < COSTS.many_rows
-        or question.ability is not Ability.MARGINALS
+        or question.ability not in Ability.MARGINALS | Ability.MODE
     ):
         return False
     seconds = budget.remaining() / rows.size

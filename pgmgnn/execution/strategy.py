@@ -9,6 +9,7 @@ from pgmgnn.costs import COSTS
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.exact import ExactSolver, limited
 from pgmgnn.methods.guided import GuidedSampler
+from pgmgnn.methods.hurried import HurriedPropagation
 from pgmgnn.methods.method import Ability, Method
 
 
@@ -46,16 +47,27 @@ class Strategy:
             return self
         return replace(self, methods=(self.shortcut, *self.methods), elimination=self.shortcut)
 
-    def lineup(self, ability: Ability, is_rough: bool = False) -> list[Method]:
-        """The methods to try in turn. `is_rough` says that the first good enough answer will do."""
+    def lineup(
+        self, ability: Ability, is_rough: bool = False, is_hurried: bool = False
+    ) -> list[Method]:
+        """The methods to try in turn.
+
+        `is_rough` says that the first good enough answer will do, and `is_hurried` that there is
+        too little time to solve each row apart.
+        """
         able = [method for method in self.methods if ability in method.abilities]
         exact = [method for method in able if Ability.EXACT in method.abilities]
         others = [method for method in able if Ability.EXACT not in method.abilities]
-        if is_rough and others:
+        samples = any(Ability.DRAWS in method.abilities for method in others)
+        if (is_rough or is_hurried) and others:
             cheap = replace(self.shortcut, work_limit=COSTS.work_before_sampling)
-            guided = [GuidedSampler()] * any(Ability.DRAWS in one.abilities for one in others)
-            return [cheap, *guided, *self.rough, *others, *exact]
-        if not exact and any(Ability.DRAWS in method.abilities for method in others):
+            lineup: list[Method] = [] if self.can(Ability.WHOLE_MODEL) else [cheap]
+            if is_hurried and lineup:
+                lineup.append(HurriedPropagation())
+            if samples:
+                lineup.append(GuidedSampler())
+            return [*lineup, *self.rough, *others, *exact]
+        if samples and not exact:
             # A sampler would only estimate, and more slowly, what is this small.
             return [limited(per_variable=COSTS.small_work_per_variable), *others]
         return able

@@ -13,11 +13,11 @@ from pgmgnn.model.arrays import Ints
 from pgmgnn.model.rows import GAP, Rows
 from pgmgnn.propagation.lanes import lane_model
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.runtime.simd import LANES
 from pgmgnn.runtime.streams import Streams
 from pgmgnn.runtime.threads import stop_if_cancelled
 from pgmgnn.sampling.guided import (
     DRAWS_PER_STATE,
+    FEWEST_DRAWS,
     Found,
     Order,
     draw_order,
@@ -57,19 +57,32 @@ class _GuidedRows:
     order: Order
 
     def seconds_per_row(self, rows: Rows) -> float:
-        return self._seconds(DRAWS_PER_STATE * len(self.conditioning.structure.unary))
+        return self._seconds(self._fewest_draws)
+
+    @property
+    def _fewest_draws(self) -> int:
+        return max(DRAWS_PER_STATE * len(self.conditioning.structure.unary), FEWEST_DRAWS)
 
     def solve(self, rows: Rows, budget: Budget, max_error: float | None) -> Answers:
         structure = self.conditioning.structure
         cells = cells_of(rows)
         found = Found(*np.zeros((2, rows.size, len(structure.unary))), *np.zeros((2, rows.size)))
 
+        found.log_z[:] = np.nan
+        least_seconds = self.seconds_per_row(rows)
+
         def solve_share(own: slice) -> None:
+            if budget.remaining() < least_seconds:
+                return
             plan = lane_model(structure), self.order, self.conditioning.sources
             scratch = blank_row(self.conditioning), scratch_for(structure)
             for index in range(own.start, own.stop):
                 stop_if_cancelled()
-                draws = self._draws_within(budget.remaining() / (own.stop - index))
+                if budget.remaining() < least_seconds:
+                    return
+                draws = self._draws_within(
+                    max(budget.remaining() / (own.stop - index), least_seconds)
+                )
                 random = _stream(cells[index], budget.seed)
                 sample_row(
                     *plan,
@@ -109,7 +122,11 @@ class _GuidedRows:
 
     def _draws_within(self, seconds: float) -> int:
         per_draw = self._seconds(1) - self._seconds(0)
-        return int(np.clip((seconds - self._seconds(0)) / per_draw, LANES, COSTS.most_guided_draws))
+        return int(
+            np.clip(
+                (seconds - self._seconds(0)) / per_draw, self._fewest_draws, COSTS.most_guided_draws
+            )
+        )
 
 
 def _stream(cells: Ints, seed: int) -> Streams:

@@ -90,11 +90,12 @@ def joint(
         )
     if size <= COSTS.most_probed_entries and not posterior.barren[variables].any():
         estimate = _probed(posterior, variables, strategy, budget)
-        # BP alone would give the probe the product of the marginals.
+        # BP alone gives the probe the product of the marginals.
         if "bp" not in cast(str, estimate.method).split("+"):
             return estimate
-        if not budget.is_timed:
-            return Chain(posterior, variables, strategy).joint(budget)
+        if budget.is_timed:
+            return replace(estimate, error=np.ones(size))
+        return Chain(posterior, variables, strategy).joint(budget)
     return _drawn(posterior, variables, strategy, budget)
 
 

@@ -14,7 +14,7 @@ from pgmgnn.methods.anytime import ModeMethod, searched
 from pgmgnn.methods.masks import around_masks
 from pgmgnn.methods.method import Ability, Method, ModeEstimate
 from pgmgnn.methods.rows import Answers
-from pgmgnn.model.arrays import Flags, Ints
+from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
 from pgmgnn.model.rows import Rows
@@ -93,6 +93,10 @@ class ModeQuestion(RowQuestion[ModeEstimate]):
             solution.converged,
             solution.method,
         )
+
+    def errors(self, answers: Answers) -> Floats:
+        """Only a hurried answer has an infinite bound, and any other is better."""
+        return np.where(answers.log_z == np.inf, np.inf, 0.0)
 
     def blank(self, prior: Posterior) -> Ints:
         return np.zeros(len(self.variables), np.int64)

@@ -50,7 +50,7 @@ _FAR_START = 2.0  # nats, in each message
 _EXPLORING = 0.5
 # With this many draws for each state of the model, exploring tries each about four times.
 DRAWS_PER_STATE = 8
-_FEWEST_DRAWS = 1024
+FEWEST_DRAWS = 1024
 # From one look at the error to the next, the draws grow by a factor between these.
 _LEAST_GROWTH = 1.25
 _MOST_GROWTH = 2.5
@@ -155,10 +155,9 @@ def sample_row(
     sums = scratch.sums.ravel()
     for at in range(len(sums)):
         sums[at] = 0.0
-    fewest_draws = max(DRAWS_PER_STATE * len(model.unary), _FEWEST_DRAWS)
     heaviest = -np.inf  # The sums are in units of this log weight.
     draws = 0
-    next_look = min(fewest_draws, most_draws)
+    next_look = max(DRAWS_PER_STATE * len(model.unary), FEWEST_DRAWS)
     while True:
         while draws < next_look:
             _draw(model, order, scratch, random)
@@ -166,8 +165,7 @@ def sample_row(
             draws += LANES
         if heaviest == -np.inf:
             return
-        unexplored = max(0.0, 1 - draws / fewest_draws)
-        effective, error = _estimate(model, order, scratch.sums, unexplored, found, index)
+        effective, error = _estimate(model, order, scratch.sums, found, index)
         total = 0.0
         for lane in range(LANES):
             total += scratch.sums[0, -1, lane]
@@ -312,7 +310,7 @@ def _tally(state_start: Ints, scratch: Scratch, heaviest: float) -> float:
 
 @kernel
 def _estimate(
-    model: LaneModel, order: Order, sums: Floats, unexplored: float, found: Found, index: int
+    model: LaneModel, order: Order, sums: Floats, found: Found, index: int
 ) -> tuple[float, float]:
     """Write a row's estimates. Gives its effective number of draws, and the error to judge it by.
 
@@ -337,7 +335,6 @@ def _estimate(
         probabilities[state] = mean
         # A rare state may have been missed, or met only with a light weight.
         errors[state] = _QUANTILE * np.sqrt(max(variance, 0.0)) / total + 1 / effective
-        errors[state] += unexplored / 10
         for lane in range(LANES):
             gap = sums[0, state, lane] - mean * sums[0, -1, lane]
             is_sound &= gap * gap <= _DISPUTE**2 * sums[1, -1, lane] / 4
@@ -362,5 +359,5 @@ def _estimate(
     found.log_z_errors[index] = np.inf
     if not is_sound:
         return effective, np.inf
-    found.log_z_errors[index] = _QUANTILE / np.sqrt(effective) + unexplored
+    found.log_z_errors[index] = _QUANTILE / np.sqrt(effective)
     return effective, found.log_z_errors[index] if worst < 0 else worst

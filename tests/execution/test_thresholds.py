@@ -27,9 +27,11 @@ def sampler(model):
     return FakeSampler().engine(model)
 
 
-def methods_for_rows(inference, rows, is_rough=False):
+def methods_for_rows(inference, rows, is_hurried=False):
     question = inference._all_marginals(None)
-    plans = plan_rows(question, inference._prior, Rows.listed(rows), inference._strategy, is_rough)
+    plans = plan_rows(
+        question, inference._prior, Rows.listed(rows), inference._strategy, is_hurried
+    )
     return [type(plan.solver).__name__ for plan in plans]
 
 
@@ -153,16 +155,14 @@ SIDES = [
         "most_guided_draws",
         100,
         1000,
-        lambda: bool(methods_for_rows(sampler(grid(4)), ROWS, True)),
+        lambda: "_GuidedRows" in methods_for_rows(sampler(grid(4)), ROWS, True),
         NO_SHORTCUT,
     ),
     (
         "least_seconds_per_row",
         1e-9,
         100,
-        lambda: (
-            sampler(grid(4, 0.2)).batch_marginals(ROWS, time_limit=0.02)[0].method == "importance"
-        ),
+        lambda: sampler(grid(4, 0.2)).batch_marginals(ROWS, time_limit=0.02)[0].method != "fake",
         NO_SHORTCUT | {"most_guided_draws": 2048},
     ),
     ("chunk_seconds", 1.0, 1e-9, lambda: len(batch_sizes()) == len(ROWS), {}),

@@ -222,6 +222,9 @@ class TestGuidedSampling:
         assert abs(found[truth.columns] - truth).to_numpy().mean() < 0.03
         with pytest.warns(AccuracyWarning, match="may be off"):
             sampler.engine(model).predict_probability(frame, time_limit=0)
+        with pytest.warns(AccuracyWarning, match="only guesses"):
+            guesses = sampler.engine(model).predict(frame, time_limit=0)
+        assert (guesses == ExactInference(model).predict(frame)).to_numpy().mean() > 0.98
 
 
 def test_a_row_too_wide_for_the_shared_plan_is_planned_alone(costs):

@@ -1,0 +1,81 @@
+"""Rows on their way through the methods. Each keeps its best answer, and leaves when it is done."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from pgmgnn.costs import COSTS
+from pgmgnn.execution.chunks import map_chunks
+from pgmgnn.execution.question import RowQuestion
+from pgmgnn.methods.rows import Answers
+from pgmgnn.model.arrays import Floats, Ints
+from pgmgnn.model.rows import Rows
+from pgmgnn.runtime.budget import Budget
+from pgmgnn.simplify.relevance import Posterior
+
+SolveRows = Callable[..., Answers]  # It takes rows, and a budget by name.
+
+# The rows of a chunk have about this many states in all at most, which bounds its memory.
+_CHUNK_STATES = 2**21
+
+
+class Batch:
+    def __init__(
+        self,
+        question: RowQuestion,
+        rows: Rows,
+        prior: Posterior,
+        budget: Budget,
+        on_rows: Callable[[int], object],
+    ) -> None:
+        self._question = question
+        self._rows = rows
+        self._budget = budget
+        self._on_rows = on_rows
+        self._most_rows = 1 + _CHUNK_STATES // len(prior.factors.unary)
+        table = np.tile(question.blank(prior), (rows.size, 1))
+        self.answers = Answers.of(table, np.zeros(rows.size), np.zeros(rows.size, bool), method="")
+        self.pending = np.arange(rows.size)
+
+    def run(self, solve: SolveRows, seconds_per_row: float, enough: float) -> None:
+        """Offer the pending rows to a method. A row is done once its error is at most `enough`."""
+        self.pending = self._improve(solve, seconds_per_row, self.pending, enough)
+
+    def finish(self, solve: SolveRows, seconds_per_row: float) -> None:
+        """Give the last method each row that has no answer, and then the worst while time lasts."""
+        is_answered = self.answers.is_answered[self.pending]
+        rough = self.pending[is_answered]
+        self._improve(solve, seconds_per_row, self.pending[~is_answered], np.inf)
+        worst_first = rough[np.argsort(-self._errors()[rough], kind="stable")]
+        self._improve(solve, seconds_per_row, worst_first, np.inf, COSTS.least_seconds_per_row)
+
+    def _errors(self) -> Floats:
+        return np.where(self.answers.is_answered, self._question.errors(self.answers), np.inf)
+
+    def _improve(
+        self,
+        solve: SolveRows,
+        seconds_per_row: float,
+        chosen: Ints,
+        enough: float,
+        least_seconds: float = 0.0,
+    ) -> Ints:
+        """Solve these rows in chunks, each of which needs `least_seconds`. Gives those not done."""
+        size = int(np.clip(COSTS.chunk_seconds / seconds_per_row, 1, self._most_rows))
+        chunks = [chosen[first : first + size] for first in range(0, len(chosen), size)]
+        in_time = itertools.takewhile(lambda _: self._budget.remaining() >= least_seconds, chunks)
+        sized = ((self._rows.take(chunk), len(chunk)) for chunk in in_time)
+        solved = map_chunks(solve, sized, len(chosen), self._budget, least_seconds)
+        old_errors = self._errors()
+        left = [chosen[:0]]
+        for found, chunk in zip(solved, chunks, strict=False):
+            # A method that states no error gives NaN, which counts as good enough.
+            errors = self._question.errors(found)
+            self.answers.replace_rows(
+                chunk, found, found.is_answered & ~(errors > old_errors[chunk])
+            )
+            is_done = found.is_answered & ~(errors > enough)
+            self._on_rows(int(self._rows.weights[chunk] @ is_done))
+            left.append(chunk[~is_done])
+        return np.concatenate(left)
