@@ -50,7 +50,9 @@ def levelled(factors: Factors) -> Factors:
 
 
 def _loses_digits(factors: Factors) -> bool:
-    """Whether the best state meets a huge value, other than one that a whole table shares."""
+    """Whether a likely state may meet a huge value. One above 0 can cancel one below."""
+    if max(factors.log_table.max(initial=0.0), factors.unary.max()) > COSTS.steep_log_value:
+        return True
     pruning = prune(factors)
     pruned = pruning.factors
     elimination = eliminate(pruned, plan(pruned, np.inf), maximise=True)

@@ -6,6 +6,7 @@ kernel, or a type of its arguments that a query uses.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ from pgmgnn.runtime.simd import LANES, lane_array
 from pgmgnn.sampling import ensemble
 from pgmgnn.simplify.pruning import prune
 
-_BRIEFLY = {"max_iterations": 2, "tolerance": 0}
+_BRIEFLY: dict[str, Any] = {"max_iterations": 2, "tolerance": 0}
 
 
 def grid(side: int, states: int, pairwise: Potts | None = None) -> FactorModel:

@@ -90,8 +90,9 @@ def plan_model(question: Question, given: Posterior, strategy: Strategy, budget:
         return Plan(given, given, whole, True, [Part(_without_constant(whole), methods)])
 
     given = question.prepared(given)
-    # The search for a state has its own way round huge values, which suits wide models too.
-    posterior = given if ability is Ability.MODE else summable(given)
+    # A search for a state has its own way round huge values, which suits wide models too.
+    is_search = ability is Ability.MODE and Ability.EXACT not in methods[0].abilities
+    posterior = given if is_search else summable(given)
     scope = question.scope(posterior)
     barren = scope & posterior.barren
     if ability is not Ability.MARGINALS or not barren.any():

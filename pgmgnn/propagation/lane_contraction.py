@@ -24,7 +24,7 @@ def _multiply(maximise: bool, a: Lanes, b: Lanes) -> Lanes:
 
 
 @borrowing
-def _entry(tables: LaneRows, entry: int) -> Lanes:
+def _entry(tables: NDArray[np.floating], entry: int) -> Lanes:
     if tables.ndim == 2:
         return load(tables, entry)
     return filled(tables[np.uint64(entry)])
@@ -33,7 +33,7 @@ def _entry(tables: LaneRows, entry: int) -> Lanes:
 @borrowing
 def contract_lanes(
     maximise: bool,
-    tables: LaneRows,
+    tables: NDArray[np.floating],
     first_entry: int,
     slot_start: Ints,
     edges: tuple[int, int],

@@ -10,7 +10,7 @@ from pgmgnn.execution.executor import solve_one
 from pgmgnn.execution.plan import Solution
 from pgmgnn.execution.question import RowQuestion
 from pgmgnn.execution.strategy import Strategy
-from pgmgnn.methods.anytime import ModeMethod, searched
+from pgmgnn.methods.anytime import ModeMethod, checked, searched
 from pgmgnn.methods.masks import around_masks
 from pgmgnn.methods.method import Ability, Method, ModeEstimate
 from pgmgnn.methods.rows import Answers
@@ -86,12 +86,20 @@ class ModeQuestion(RowQuestion[ModeEstimate]):
     def answer(
         self, solution: Solution[ModeEstimate], strategy: Strategy, budget: Budget
     ) -> ModeEstimate:
-        return ModeEstimate(
-            solution.values(lambda part: part.values)[self.variables],
-            solution.total(lambda part: part.upper_bound, solution.plan.model.factors.constant),
-            solution.exact,
-            solution.converged,
-            solution.method,
+        plan = solution.plan
+        values = solution.values(lambda part: part.values)
+        bound = solution.total(lambda part: part.upper_bound, plan.model.factors.constant)
+        estimate = ModeEstimate(values, bound, solution.exact)
+        if (
+            bound is not None
+            and plan.given.is_steep
+            and plan.posterior.factors is plan.given.factors
+        ):
+            # Huge values of both signs can cancel in a bound, so it is checked on the given tables.
+            estimate = checked(plan.given.factors, values, bound, solution.method)
+        values = values[self.variables]
+        return replace(
+            estimate, values=values, converged=solution.converged, method=solution.method
         )
 
     def errors(self, answers: Answers) -> Floats:

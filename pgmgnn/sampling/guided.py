@@ -43,7 +43,7 @@ from pgmgnn.simplify.conditioning import Row, Sources
 
 _DAMPING = 0.3
 _SETTLED = 0.03
-_SWEEPS_BETWEEN_CHECKS = 4
+_SWEEPS_BETWEEN_CHECKS = np.int64(4)  # For a literal, numba would compile a kernel again.
 _MOST_SWEEPS = 40
 _FAR_START = 2.0  # nats, in each message
 # A draw has this chance of taking some variable's state uniformly, and not as BP proposes.
@@ -144,7 +144,7 @@ def sample_row(
     exponentiate(model)
     _scatter_starts(model, random)
     for _ in range(_MOST_SWEEPS // _SWEEPS_BETWEEN_CHECKS):
-        sweep_lanes(model, _DAMPING, np.int64(_SWEEPS_BETWEEN_CHECKS))
+        sweep_lanes(model, _DAMPING, int(_SWEEPS_BETWEEN_CHECKS))
         residual = 0.0
         for lane in range(LANES):
             residual = max(residual, model.measures[RESIDUAL, lane])

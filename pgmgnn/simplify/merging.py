@@ -29,7 +29,9 @@ def merge_rows(conditioning: Conditioning) -> Conditioning:
             hosts.append(sorted(scope.tolist(), key=rank.__getitem__))
             host_start.append(host_start[-1] + int(old.cardinalities[scope].prod()))
         host = min(holders)
-        values = dict(zip(hosts[host], np.indices(old.cardinalities[hosts[host]]), strict=True))
+        values = dict(
+            zip(hosts[host], np.indices(old.cardinalities[hosts[host]].tolist()), strict=True)
+        )
         places = np.ravel_multi_index(
             [values[variable] for variable in scope], old.cardinalities[scope]
         )

@@ -57,6 +57,7 @@ def test_exact_answers_equal_enumeration_in_fractions(example):
         assert joint[
             tuple(inference.map_query(free, case.evidence).values())
         ] > joint.max() - 1e-6 or len(free) + len(case.evidence) == len(model.variables)
+    assert weights[tuple(inference.mpe(case.evidence).values())] == pytest.approx(1)
     assert weights[tuple(inference.top_k(1, case.evidence)[0].values())] == pytest.approx(1)
     assert (weights[tuple(inference.sample(20, case.evidence).to_numpy().T)] > 1e-9).all()
 
