@@ -10,6 +10,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import numba
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -63,6 +64,8 @@ def ordinary_queries():
     spins.sample(5, {2: 1})
     GNN(grid(24, 2), replicas=1).marginals(max_error=0.5)
     VMPNN(grid(12, 3)).mpe(polish=False)
+    Auto(grid(16, 2)).marginals()
+    LoopyBP(grid(80, 2), max_iterations=2).marginals()
     for engine in Auto(network(12)), Auto(grid(5, 3)), LoopyBP(network(12)):
         engine.marginals({8: 1})
         engine.mpe({8: 1})
@@ -76,12 +79,14 @@ def what_the_jobs_miss():
     from pgmgnn.runtime.fingerprint import with_callees
 
     kernels = package_kernels()
+    numba.config.NUMBA_NUM_THREADS = 1  # as in joblib's workers
     for job in JOBS:
         job()
     compiled = signatures(kernels)
     reached = {callee for name, _ in compiled for callee in with_callees(kernels[name])}
 
     sys.meta_path.remove(AsInTheBuild)
+    numba.config.NUMBA_NUM_THREADS = 2
     ordinary_queries()
     return {
         "kernels": [name for name, kernel in kernels.items() if kernel not in reached],
