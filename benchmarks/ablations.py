@@ -38,7 +38,8 @@ def fixed_blend(per_family: int = 2) -> Checkpoint:
     random = np.random.default_rng([0, VALIDATION])
     families = list(FAMILIES) * per_family
     examples = [one for family in families for one in generated(family, random, scales=[0.5])]
-    network, batch = GeneralNetwork(width=1, steps=0), collate(examples)
+    network = GeneralNetwork(width=1, steps=0)
+    batch = collate(examples)
     constants = [head[-1].bias for head in (network.adjust, network.error, network.log_z)]
     optimizer = torch.optim.Adam([network.kind_logit, *constants], 0.1)
     for _ in range(150):

@@ -34,8 +34,10 @@ def as_network(model: FactorModel) -> gum.BayesNet:
 
 
 def measure(problem: suites.Problem, sampler: str, seconds: float) -> dict[str, object]:
-    model, network = problem.model, as_network(problem.model)
-    inference, position = getattr(gum, sampler)(network), model.domain.position
+    model = problem.model
+    network = as_network(problem.model)
+    inference = getattr(gum, sampler)(network)
+    position = model.domain.position
     inference.setEvidence(
         {position(v): model.states(v).index(state) for v, state in problem.evidence.items()}
     )

@@ -7,31 +7,69 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import logsumexp, softmax
 
-from benchmarks.trap_models import AGREE, Families, Trap, all_pairs, binary, small_sets, spins
-from pgmgnn import Count, ExactInference, FactorModel, NoisyOr
+from benchmarks.trap_models import (
+    AGREE,
+    Families,
+    Trap,
+    all_pairs,
+    binary,
+    eliminated,
+    small_sets,
+    spins,
+)
+from pgmgnn import FactorModel, NoisyOr
 from pgmgnn.training.generators.draft import between, edges_of
 
 PARITY = np.indices((2, 2, 2)).sum(axis=0) % 2
 
 
 def clinic(random: Generator) -> Trap:
-    """Hundreds of diseases, some of them common, and few enough positive findings to eliminate."""
+    """Hundreds of diseases, some of them common, and thirteen positive findings.
+
+    The truth takes one disease at a time, over the sets of findings that are explained so far.
+    """
     diseases = between(random, 120, 250)
+    leak = 0.005
     prior = 10 ** random.uniform(-5, -2, diseases)
     scopes = [[disease] for disease in range(diseases)]
     tables: list[object] = list(np.log(np.c_[1 - prior, prior]))
     sick = random.choice(diseases, between(random, 2, 5), replace=False)
     evidence: dict[int, int] = {}
+    links = []
     while sum(evidence.values()) < 13:
         parents = random.choice(diseases, between(random, 30, 90), replace=False)
-        strengths = random.choice([0.025, 0.2, 0.5, 0.8, 0.985], len(parents))
-        spared = 0.995 * np.prod(1 - strengths[np.isin(parents, sick)])
+        links.append(np.zeros(diseases))
+        links[-1][parents] = random.choice([0.025, 0.2, 0.5, 0.8, 0.985], len(parents))
+        evidence[len(scopes)] = int(random.random() > (1 - leak) * np.prod(1 - links[-1][sick]))
         scopes.append([*parents, len(scopes)])
-        tables.append(NoisyOr(strengths, leak=0.005))
-        evidence[len(scopes) - 1] = int(random.random() > spared)
+        tables.append(NoisyOr(links[-1][parents], leak=leak))
+    is_present = np.array(list(evidence.values()), bool)
+    strengths = np.array(links)[is_present].T
+    weight = prior * np.prod(1 - np.array(links)[~is_present], axis=0)
+
+    def explaining(table: np.ndarray, chances: np.ndarray, is_backward: bool = False) -> np.ndarray:
+        for axis in np.flatnonzero(chances):
+            step = np.array([[1 - chances[axis], chances[axis]], [0, 1]])
+            table = (np.swapaxes(table, axis, -1) @ (step.T if is_backward else step)).swapaxes(
+                axis, -1
+            )
+        return table
+
+    none, after = np.zeros((2, *[2] * 13))
+    none.flat[0] = after.flat[-1] = 1
+    before = [explaining(none, np.full(13, leak))]
+    for disease in range(diseases):
+        if_sick = weight[disease] * explaining(before[-1], strengths[disease])
+        before.append((1 - prior[disease]) * before[-1] + if_sick)
+    total = before[-1].flat[-1]
+    posterior = np.zeros(diseases)
+    for disease in reversed(range(diseases)):
+        if_sick = weight[disease] * explaining(after, strengths[disease], is_backward=True)
+        posterior[disease] = (before[disease] * if_sick).sum() / total
+        after = (1 - prior[disease]) * after + if_sick
+    log_z = np.log(total) + (~is_present).sum() * np.log1p(-leak)
     model = FactorModel.from_factors([2] * len(scopes), scopes, tables)
-    exact = ExactInference(model).marginals(evidence)
-    return Trap(model, evidence, [exact[disease] for disease in range(diseases)], exact.log_z)
+    return Trap(model, evidence, binary(posterior), log_z)
 
 
 def regression(random: Generator) -> Trap:
@@ -82,19 +120,17 @@ def machine(random: Generator) -> Trap:
     signs = random.choice([-1, 1], (3, 64))
     couplings = random.uniform(0.08, 0.2) * signs.T @ signs
     is_hidden = np.arange(64) < 14
-    return _eliminated(
-        spins(random.normal(0, 0.1, 64), couplings * np.outer(is_hidden, ~is_hidden))
-    )
+    return eliminated(spins(random.normal(0, 0.1, 64), couplings * np.outer(is_hidden, ~is_hidden)))
 
 
 def hard_core(random: Generator) -> Trap:
     """Two sides that shut each other out: a few heavy sites against many light ones."""
-    edges = np.argwhere(random.random((14, 56)) < 0.7) + np.array([0, 14])
+    edges = np.argwhere(random.random((17, 68)) < 0.9) + np.array([0, 17])
     light = random.uniform(0.5, 1.5)
     heavy = np.expm1(4 * np.log1p(light) + random.normal(0, 0.1))
-    activity = np.log(np.r_[np.full(14, heavy), np.full(56, light)])
+    activity = np.log(np.r_[np.full(17, heavy), np.full(68, light)])
     exclusion = np.array([[0, 0], [0, -np.inf]])
-    return _eliminated(FactorModel.pairwise(np.c_[np.zeros(70), activity], edges, exclusion))
+    return eliminated(FactorModel.pairwise(np.c_[np.zeros(85), activity], edges, exclusion))
 
 
 def domains(random: Generator) -> Trap:
@@ -102,7 +138,7 @@ def domains(random: Generator) -> Trap:
     edges = edges_of(nx.grid_graph([14, between(random, 30, 45)]))
     fields = random.normal(0, random.uniform(0.05, 0.3), edges.max() + 1)
     coupling = random.uniform(0.6, 1.1)
-    return _eliminated(FactorModel.pairwise(np.c_[-fields, fields], edges, coupling * AGREE))
+    return eliminated(FactorModel.pairwise(np.c_[-fields, fields], edges, coupling * AGREE))
 
 
 def planted_triples(random: Generator) -> Trap:
@@ -111,17 +147,7 @@ def planted_triples(random: Generator) -> Trap:
     scopes = [random.choice(20, 3, replace=False) for _ in range(150)]
     reward = random.uniform(0.17, 0.23)
     tables = [reward * (word[scope].sum() % 2 == PARITY) for scope in scopes]
-    return _eliminated(FactorModel.from_factors([2] * 20, scopes, tables))
-
-
-def bisection(random: Generator) -> Trap:
-    """A graph must be cut into exact halves, so no one variable can change alone."""
-    edges = [pair for pair in all_pairs(16) if random.random() < 0.6]
-    halves = Count(np.where(np.arange(17) == 8, 0, -np.inf))
-    scopes = [*edges, *([node] for node in range(16)), list(range(16))]
-    coupling = random.uniform(0.6, 1.5)
-    tables = [*[coupling * AGREE] * len(edges), *random.normal(0, 0.2, (16, 2)), halves]
-    return _eliminated(FactorModel.from_factors([2] * 16, scopes, tables))
+    return eliminated(FactorModel.from_factors([2] * 20, scopes, tables))
 
 
 def two_switches(random: Generator) -> Trap:
@@ -135,7 +161,7 @@ def two_switches(random: Generator) -> Trap:
             tables.append(np.stack([0 * AGREE, 0.4 * signs[a] * signs[b] * AGREE]))
     scopes += [[spin] for spin in range(16)]
     tables += list(random.normal(0, 0.15, (16, 2)))
-    return _eliminated(FactorModel.from_factors([2] * 18, scopes, tables))
+    return eliminated(FactorModel.from_factors([2] * 18, scopes, tables))
 
 
 def clauses(random: Generator) -> Trap:
@@ -150,7 +176,7 @@ def clauses(random: Generator) -> Trap:
             scopes.append(scope.tolist())
             tables.append(np.zeros((2, 2, 2)))
             tables[-1][tuple(banned)] = -np.inf
-    return _eliminated(FactorModel.from_factors([2] * 21, scopes, tables))
+    return eliminated(FactorModel.from_factors([2] * 21, scopes, tables))
 
 
 def clock(random: Generator) -> Trap:
@@ -160,18 +186,13 @@ def clock(random: Generator) -> Trap:
     stiffness = random.uniform(2, 6)
     turns = [steps - offsets[a] + offsets[b] for a, b in all_pairs(8)]
     tables = stiffness * np.cos(np.pi / 3 * np.array(turns))
-    return _eliminated(FactorModel.pairwise(random.normal(0, 0.4, (8, 6)), all_pairs(8), tables))
+    return eliminated(FactorModel.pairwise(random.normal(0, 0.4, (8, 6)), all_pairs(8), tables))
 
 
 HELD_OUT: Families = {
     family.__name__: family
     for family in (
         *(clinic, regression, matching, machine, hard_core, domains),
-        *(planted_triples, bisection, two_switches, clauses, clock),
+        *(planted_triples, two_switches, clauses, clock),
     )
 }
-
-
-def _eliminated(model: FactorModel) -> Trap:
-    exact = ExactInference(model).marginals()
-    return Trap(model, {}, list(exact.values()), exact.log_z)

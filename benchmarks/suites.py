@@ -56,7 +56,8 @@ def uai(folder: Path) -> Iterator[Problem]:
     if not paths:
         raise FileNotFoundError(f"{folder} holds no .uai file")
     for path in paths:
-        model, of_z = read_uai(path), Path(f"{path}.PR")
+        model = read_uai(path)
+        of_z = Path(f"{path}.PR")
         numbers = np.array(Path(f"{path}.MAR").read_text().split()[2:], float)
         rows = np.split(numbers, np.cumsum(model.factors.cardinalities + 1)[:-1])
         log_z = float(of_z.read_text().split()[1]) * np.log(10) if of_z.exists() else np.nan
@@ -86,7 +87,8 @@ def generated(
 ) -> Iterator[Problem]:
     """New models that can be solved exactly, but that `GNNInference` has to sample."""
     for family, draw in families.items():
-        random, made = np.random.default_rng([0, TEST]), 0
+        random = np.random.default_rng([0, TEST])
+        made = 0
         while made < per_family:
             model = draw(random)
             try:

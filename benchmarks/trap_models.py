@@ -231,15 +231,30 @@ def quorum(random: Generator) -> Trap:
     return Trap(model, {}, binary(softmax(scores) @ states), logsumexp(scores))
 
 
+def bisection(random: Generator) -> Trap:
+    """A graph must be cut into exact halves, so no one variable can change alone."""
+    edges = [pair for pair in all_pairs(16) if random.random() < 0.6]
+    halves = Count(np.where(np.arange(17) == 8, 0, -np.inf))
+    scopes = [*edges, *([node] for node in range(16)), list(range(16))]
+    coupling = random.uniform(0.6, 1.5)
+    tables = [*[coupling * AGREE] * len(edges), *random.normal(0, 0.2, (16, 2)), halves]
+    return eliminated(FactorModel.from_factors([2] * 16, scopes, tables))
+
+
 Families = dict[str, Callable[[Generator], Trap]]
 
 DESIGNED_ON: Families = {
     family.__name__: family
     for family in (
         *(diagnosis, switch, ferromagnet, potts, code, colouring, low_rank),
-        *(magnets, first_order, classes, quorum),
+        *(magnets, first_order, classes, quorum, bisection),
     )
 }
+
+
+def eliminated(model: FactorModel) -> Trap:
+    exact = ExactInference(model).marginals()
+    return Trap(model, {}, list(exact.values()), exact.log_z)
 
 
 def _by_cases(model: FactorModel, cases: list[dict[int, int]]) -> Trap:

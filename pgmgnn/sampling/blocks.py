@@ -12,7 +12,8 @@ from pgmgnn.sampling.target import Target
 CLIQUE_LIMITS = (16, 64, 256, 1024, 4096)
 # A sweep's worth grows as a power of the share that a block frees, and falls as one of the share
 # that it pins. Both are fitted to generated models.
-_FREED_POWER, _PINNED_POWER = 1.5, 2.4
+_FREED_POWER = 1.5
+_PINNED_POWER = 2.4
 # Larger blocks are no gain if they leave fewer sweeps than this.
 _ENOUGH_SWEEPS = 200
 # Past this degree a block frees few variables, and looking at all for each would be quadratic.
@@ -57,7 +58,9 @@ def seconds_to_plan(size: int, edges: int) -> float:
 
 def choose_limit(target: Target, seconds: float, random: np.random.Generator) -> tuple[int, bool]:
     """The best limit for a run of this length, and whether one such block holds every variable."""
-    size, best, best_worth = len(target.log_states), CLIQUE_LIMITS[0], 0.0
+    size = len(target.log_states)
+    best = CLIQUE_LIMITS[0]
+    best_worth = 0.0
     if seconds < 10 * planning_seconds(target):
         return best, False
     noise = _noise(target, random)
@@ -73,14 +76,20 @@ def choose_limit(target: Target, seconds: float, random: np.random.Generator) ->
         freed = len(order) / size
         worth = blocks * freed**_FREED_POWER / (1 - freed) ** _PINNED_POWER / cost
         if worth > 1.02 * best_worth:
-            best, best_worth = limit, worth
+            best = limit
+            best_worth = worth
     return best, False
 
 
 def cover(target: Target, max_clique: int, sweeps: int, random: np.random.Generator) -> Cycle:
     """At least this many sweeps, and enough that every variable is freed in some block."""
-    size, wanted = len(target.log_states), _most_candidates(target)
-    orders, sweep_start, times_freed, in_sweep, cells = [], [0], np.zeros(size), 0, 0.0
+    size = len(target.log_states)
+    wanted = _most_candidates(target)
+    orders = []
+    sweep_start = [0]
+    times_freed = np.zeros(size)
+    in_sweep = 0
+    cells = 0.0
     while len(sweep_start) <= sweeps or not times_freed.all():
         is_extra = len(sweep_start) > sweeps
         pin_first = _noise(target, random) + 0.4 * times_freed - 100 * is_extra * (times_freed == 0)
@@ -88,11 +97,14 @@ def cover(target: Target, max_clique: int, sweeps: int, random: np.random.Genera
         order, own_cells = choose_block(target, candidates, pin_first, float(max_clique))
         orders.append(order)
         times_freed[order] += 1
-        in_sweep, cells, wanted = in_sweep + len(order), cells + own_cells, 4 * len(order)
+        in_sweep += len(order)
+        cells += own_cells
+        wanted = 4 * len(order)
         if in_sweep >= size / 2 or (is_extra and times_freed.all()):
             sweep_start.append(len(orders))
             in_sweep = 0
-    block_start, count = starts([len(order) for order in orders]), len(sweep_start) - 1
+    block_start = starts([len(order) for order in orders])
+    count = len(sweep_start) - 1
     layout = lay_out(target, block_start, np.concatenate(orders))
     seconds = sweep_seconds(target, block_start[-1] / count, cells / count)
     return Cycle(Blocks(np.array(sweep_start), block_start, *layout), max_clique, seconds)
@@ -105,7 +117,8 @@ def _most_candidates(target: Target) -> int:
 
 def _noise(target: Target, random: np.random.Generator) -> Floats:
     """Neighbours get like values, which gathers the pins and leaves whole regions free to flip."""
-    size, start = len(target.log_states), target.neighbour_start
+    size = len(target.log_states)
+    start = target.neighbour_start
     smooth = random.normal(size=size)
     if len(target.neighbours) > min(_DENSE, size / 2) * size:
         return smooth / 3

@@ -43,12 +43,19 @@ def eliminate(
     workspace: Workspace,
 ) -> None:
     """Fill in the conditionals. `temperature` is (2, LANES): each lane's beta, and its penalty."""
-    tables, conditionals, sources = workspace.tables, workspace.conditionals, buckets.sources
-    values, log_table, offsets = chains.values, target.log_table, slices.offsets
-    beta, penalty = load(temperature, 0), load(temperature, 1)
+    tables = workspace.tables
+    conditionals = workspace.conditionals
+    sources = buckets.sources
+    values = chains.values
+    log_table = target.log_table
+    offsets = slices.offsets
+    beta = load(temperature, 0)
+    penalty = load(temperature, 1)
     for bucket in range(np.uint64(block[0]), np.uint64(block[1])):
-        following, variable = bucket + np.uint64(1), buckets.variable[bucket]
-        first_state, rows = target.state_start[variable], np.int64(buckets.rows[bucket])
+        following = bucket + np.uint64(1)
+        variable = buckets.variable[bucket]
+        first_state = target.state_start[variable]
+        rows = np.int64(buckets.rows[bucket])
         states = target.state_start[variable + np.uint32(1)] - first_state
         message = np.int64(buckets.message[bucket])
 
@@ -58,9 +65,11 @@ def eliminate(
             store(tables, message + rows + state, beta * unary + (1.0 - beta) * reference)
         _clear(tables, message + rows + states, buckets.end[bucket])
         for own in range(buckets.slice_start[bucket], buckets.slice_start[following]):
-            first, place = target.first_entry[slices.factor[own]], np.int64(slices.place[own])
+            first = target.first_entry[slices.factor[own]]
+            place = np.int64(slices.place[own])
             weight = beta * target.scale[slices.factor[own]]
-            first_pin, last_pin = slices.pin_start[own], slices.pin_start[own + np.uint32(1)]
+            first_pin = slices.pin_start[own]
+            last_pin = slices.pin_start[own + np.uint32(1)]
             shift = _shift(
                 slices.pins, first_pin, last_pin, target.edge_variable, target.edge_stride, values
             )
@@ -72,7 +81,8 @@ def eliminate(
                 store(tables, place, load(tables, place) + tempered(entry, weight, penalty))
                 place += 1
 
-        source, cell = np.int64(buckets.source_start[bucket]), np.int64(buckets.first_cell[bucket])
+        source = np.int64(buckets.source_start[bucket])
+        cell = np.int64(buckets.first_cell[bucket])
         inputs = (np.int64(buckets.source_start[following]) - source) // (rows * states)
         highest = filled(-np.inf)
         for row in range(rows):
@@ -86,7 +96,8 @@ def eliminate(
                 store(conditionals, cell, where(off < on, odds * likelier, likelier))
                 store(conditionals, cell + 1, where(off < on, likelier, odds * likelier))
             else:
-                peak, total = filled(-np.inf), filled(0.0)
+                peak = filled(-np.inf)
+                total = filled(0.0)
                 for state in range(states):
                     score = _sum_inputs(tables, sources, source + state * inputs, inputs)
                     store(conditionals, cell + state, score)
@@ -100,7 +111,8 @@ def eliminate(
                     store(conditionals, at, load(conditionals, at) * scale)
             store(tables, message + row, peak + log_of_positive(total))
             highest = maximum(highest, peak)
-            source, cell = source + states * inputs, cell + states
+            source = source + states * inputs
+            cell = cell + states
         for row in range(message, message + rows):  # small sums keep float32's digits
             store(tables, row, load(tables, row) - highest)
 
@@ -114,7 +126,8 @@ def draw(
     state_start = target.state_start
     lane = load(workspace.ints, 1)
     for signed in range(block[1] - 1, block[0] - 1, -1):
-        bucket, row = np.uint64(signed), filled(0)
+        bucket = np.uint64(signed)
+        row = filled(0)
         for at in range(buckets.scope_start[bucket], buckets.scope_start[bucket + np.uint64(1)]):
             other = buckets.scope[at]
             row = row * (state_start[other + np.uint32(1)] - state_start[other])
@@ -124,7 +137,8 @@ def draw(
         states = state_start[variable + np.uint32(1)] - state_start[variable]
         left = uniforms(chains.random, workspace.floats)
         chosen = filled(0)
-        cells, first = row * (states * LANES) + lane, np.int64(buckets.first_cell[bucket])
+        cells = row * (states * LANES) + lane
+        first = np.int64(buckets.first_cell[bucket])
         for state in range(states):
             # The last possible state that the uniform number reaches, so rounding picks no zero.
             chance = gather(workspace.conditionals, (first + state) * LANES, cells)
@@ -144,19 +158,27 @@ def count_marginals(
     tally: Tally,
 ) -> None:
     """Pass down the buckets, turning each input into the marginal of its variables."""
-    tables, conditionals, sources = workspace.tables, workspace.conditionals, buckets.sources
-    shifts, values, entries = workspace.ints, chains.values, tally.entries
+    tables = workspace.tables
+    conditionals = workspace.conditionals
+    sources = buckets.sources
+    shifts = workspace.ints
+    values = chains.values
+    entries = tally.entries
     _clear(tables, 0, buckets.message[block[1] - 1])
     for signed in range(block[1] - 1, block[0] - 1, -1):
-        bucket, following = np.uint64(signed), np.uint64(signed + 1)
-        variable, rows = buckets.variable[bucket], np.int64(buckets.rows[bucket])
-        first_state, message = target.state_start[variable], np.int64(buckets.message[bucket])
+        bucket = np.uint64(signed)
+        following = np.uint64(signed + 1)
+        variable = buckets.variable[bucket]
+        rows = np.int64(buckets.rows[bucket])
+        first_state = target.state_start[variable]
+        message = np.int64(buckets.message[bucket])
         states = target.state_start[variable + np.uint32(1)] - first_state
         _clear(tables, message + rows, buckets.end[bucket])
         if rows == 1:
             store(tables, message, 1.0)
 
-        source, cell = np.int64(buckets.source_start[bucket]), np.int64(buckets.first_cell[bucket])
+        source = np.int64(buckets.source_start[bucket])
+        cell = np.int64(buckets.first_cell[bucket])
         inputs = (np.int64(buckets.source_start[following]) - source) // (rows * states)
         for row in range(rows):
             given = load(tables, message + row)
@@ -165,7 +187,8 @@ def count_marginals(
                 joint = given * load(conditionals, cell)
                 for at in range(np.uint64(source), np.uint64(source + inputs)):
                     store(tables, sources[at], load(tables, sources[at]) + joint)
-                source, cell = source + inputs, cell + 1
+                source = source + inputs
+                cell = cell + 1
 
         for state in range(states):
             marginal = load(tables, message + rows + state)
@@ -177,14 +200,16 @@ def count_marginals(
         if not len(tally.lane_group):
             continue
         for own in range(buckets.slice_start[bucket], buckets.slice_start[following]):
-            first_pin, last_pin = slices.pin_start[own], slices.pin_start[own + np.uint32(1)]
+            first_pin = slices.pin_start[own]
+            last_pin = slices.pin_start[own + np.uint32(1)]
             shift = _shift(
                 slices.pins, first_pin, last_pin, target.edge_variable, target.edge_stride, values
             )
             store(shifts, 0, shift)
             for lane in range(np.uint64(len(tally.lane_group))):
                 first = target.first_entry[slices.factor[own]] + shifts[0, lane]
-                group, place = np.uint64(tally.lane_group[lane]), np.uint64(slices.place[own])
+                group = np.uint64(tally.lane_group[lane])
+                place = np.uint64(slices.place[own])
                 weight = tally.lane_weight[lane]
                 for at in range(slices.offset_start[own], slices.offset_start[own + np.uint32(1)]):
                     entry = np.uint64(first + slices.offsets[at])

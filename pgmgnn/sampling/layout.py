@@ -53,25 +53,43 @@ class Blocks(NamedTuple):
 @kernel
 def lay_out(target: Target, block_start: Ints, order: Ints) -> tuple[Buckets, Slices]:
     """`order` holds each block's order of elimination, end to end."""
-    size, count = len(target.log_states), len(order)
+    size = len(target.log_states)
+    count = len(order)
     states = target.state_start[1:] - target.state_start[:-1]
-    rows, message, end = np.zeros(count, np.int64), np.zeros(count, np.int64), order.copy()
-    first_cell, position = np.zeros(count, np.int64), np.full(size, _PINNED)
-    scope_start, source_start, slice_start, pin_start, offset_start = [0], [0], [0], [0], [0]
-    scope, factors, places, pins = [0][:0], [0][:0], [0][:0], [0][:0]
-    sources, offsets = np.empty(1024, np.uint32), np.empty(1024, np.uint32)
+    rows = np.zeros(count, np.int64)
+    message = np.zeros(count, np.int64)
+    end = order.copy()
+    first_cell = np.zeros(count, np.int64)
+    position = np.full(size, _PINNED)
+    scope_start = [0]
+    source_start = [0]
+    slice_start = [0]
+    pin_start = [0]
+    offset_start = [0]
+    scope = [0][:0]
+    factors = [0][:0]
+    places = [0][:0]
+    pins = [0][:0]
+    sources = np.empty(1024, np.uint32)
+    offsets = np.empty(1024, np.uint32)
     # Each bucket's children, as a linked list.
-    last_child, previous_child = np.full(count, -1), np.full(count, -1)
-    seen_in, stride = np.full(size, -1), np.zeros(size, np.int64)
+    last_child = np.full(count, -1)
+    previous_child = np.full(count, -1)
+    seen_in = np.full(size, -1)
+    stride = np.zeros(size, np.int64)
 
     for block in range(len(block_start) - 1):
-        buckets, top, cells = range(block_start[block], block_start[block + 1]), 0, 0
+        buckets = range(block_start[block], block_start[block + 1])
+        top = 0
+        cells = 0
         for bucket in buckets:
             position[order[bucket]] = bucket
         for bucket in buckets:
             variable = order[bucket]
             # Each input is its place, and where its variables lie in `members`.
-            inputs, members, scratch = [(0, 0, 1)], [variable], states[variable]
+            inputs = [(0, 0, 1)]
+            members = [variable]
+            scratch = states[variable]
             for at in range(target.incident_start[variable], target.incident_start[variable + 1]):
                 factor = target.incident[at]
                 edges = range(np.int64(target.edge_start[factor]), target.edge_start[factor + 1])
@@ -80,7 +98,8 @@ def lay_out(target: Target, block_start: Ints, order: Ints) -> tuple[Buckets, Sl
                     earliest = min(earliest, position[target.edge_variable[edge]])
                 if earliest < bucket:
                     continue
-                first, entries = len(members), 1
+                first = len(members)
+                entries = 1
                 for edge in edges:
                     member = np.int64(target.edge_variable[edge])
                     if position[member] == _PINNED:
@@ -103,7 +122,8 @@ def lay_out(target: Target, block_start: Ints, order: Ints) -> tuple[Buckets, Sl
                     places.append(scratch)
                     inputs.append((scratch, first, len(members)))
                     scratch += entries
-            local_inputs, child = len(inputs), last_child[bucket]
+            local_inputs = len(inputs)
+            child = last_child[bucket]
             while child >= 0:
                 first = len(members)
                 for at in range(scope_start[child], scope_start[child + 1]):
@@ -111,20 +131,27 @@ def lay_out(target: Target, block_start: Ints, order: Ints) -> tuple[Buckets, Sl
                 inputs.append((message[child], first, len(members)))
                 child = previous_child[child]
 
-            clique, parent = [0][:0], _PINNED
-            rows[bucket], seen_in[variable] = 1, bucket
+            clique = [0][:0]
+            parent = _PINNED
+            rows[bucket] = 1
+            seen_in[variable] = bucket
             for member in members:
                 if seen_in[member] != bucket:
-                    seen_in[member], parent = bucket, min(parent, position[member])
+                    seen_in[member] = bucket
+                    parent = min(parent, position[member])
                     rows[bucket] *= states[member]
                     clique.append(member)
                     scope.append(member)
             clique.append(variable)
             if parent != _PINNED:
-                previous_child[bucket], last_child[parent] = last_child[parent], bucket
-            message[bucket], first_cell[bucket] = top, cells
-            top, own_cells = top + rows[bucket], rows[bucket] * states[variable]
-            end[bucket], cells = top + scratch, cells + own_cells
+                previous_child[bucket] = last_child[parent]
+                last_child[parent] = bucket
+            message[bucket] = top
+            first_cell[bucket] = cells
+            top = top + rows[bucket]
+            own_cells = rows[bucket] * states[variable]
+            end[bucket] = top + scratch
+            cells = cells + own_cells
             for at in range(slice_start[-1], len(places)):
                 places[at] += top
 
@@ -171,7 +198,8 @@ def _enumerate(
     axes: list[int], first: int, states: Ints, stride: Ints, base: int, out: Indices, step: int
 ) -> None:
     """Into every `step`-th place, the position of each joint state of `axes[first:]`."""
-    out[0], done = base, 1
+    out[0] = base
+    done = 1
     for axis in range(len(axes) - 1, first - 1, -1):
         for cell in range(done, done * states[axes[axis]]):
             out[cell * step] = out[(cell - done) * step] + stride[axes[axis]]

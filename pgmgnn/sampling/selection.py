@@ -13,7 +13,8 @@ from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.runtime.compiled import kernel
 from pgmgnn.sampling.target import Target
 
-_ROUNDING, _TIE_BREAK = 1e-6, 1e-3
+_ROUNDING = 1e-6
+_TIE_BREAK = 1e-3
 # A hub's clique is not counted again at each change, which would take quadratic time.
 _HUB = 30.0
 
@@ -39,7 +40,8 @@ def choose_block(
 
     Also returns the entries of all their cliques. `pin_first` ranks the variables to pin.
     """
-    size, log_states = len(target.log_states), target.log_states
+    size = len(target.log_states)
+    log_states = target.log_states
     graph = _Graph(
         np.zeros(size, np.bool_),
         np.zeros(size, np.int64),
@@ -50,7 +52,8 @@ def choose_block(
         np.zeros(size, np.bool_),
         np.empty(size, np.int64),
     )
-    log_clique, limit = np.empty(size), np.log(max_clique) + _ROUNDING
+    log_clique = np.empty(size)
+    limit = np.log(max_clique) + _ROUNDING
     for variable in candidates:
         graph.undecided[variable] = True
     heap = [(0.0, 0)][:0]
@@ -58,7 +61,9 @@ def choose_block(
         log_clique[variable] = _find_clique(target, graph, variable)[1]
         heapq.heappush(heap, (log_clique[variable] - _TIE_BREAK * pin_first[variable], variable))
 
-    order, neighbours, cells = [0][:0], np.empty(size, np.int64), 0.0
+    order = [0][:0]
+    neighbours = np.empty(size, np.int64)
+    cells = 0.0
     while heap:
         priority, variable = heapq.heappop(heap)
         if not graph.undecided[variable]:
@@ -71,7 +76,8 @@ def choose_block(
             heapq.heappush(heap, (log_size - _TIE_BREAK * pin_first[variable], variable))
             continue
 
-        fits, leaving = log_size <= limit or count == 1, variable
+        fits = log_size <= limit or count == 1
+        leaving = variable
         if fits:
             order.append(variable)
             cells += np.exp(log_size)
@@ -92,23 +98,31 @@ def choose_block(
 
 @kernel
 def _to_pin(clique: Ints, pin_first: Floats, log_clique: Floats) -> int:
-    chosen, highest = clique[0], -np.inf
+    chosen = clique[0]
+    highest = -np.inf
     for member in clique:
         rank = pin_first[member] + min(log_clique[member], _HUB)
         if rank > highest:
-            chosen, highest = member, rank
+            chosen = member
+            highest = rank
     return chosen
 
 
 @kernel
 def _find_clique(target: Target, graph: _Graph, variable: int) -> tuple[int, float]:
     """List the variable and then its neighbours in `graph.clique`; give the count and log size."""
-    clique, in_clique, undecided = graph.clique, graph.in_clique, graph.undecided
-    clique[0], in_clique[variable], count = variable, True, 1
+    clique = graph.clique
+    in_clique = graph.in_clique
+    undecided = graph.undecided
+    clique[0] = variable
+    in_clique[variable] = True
+    count = 1
     for at in range(target.neighbour_start[variable], target.neighbour_start[variable + 1]):
         other = target.neighbours[at]
         if undecided[other] and not in_clique[other]:
-            clique[count], in_clique[other], count = other, True, count + 1
+            clique[count] = other
+            in_clique[other] = True
+            count = count + 1
     link = graph.newest_link[variable]
     while link:
         table, link = graph.links[link]
@@ -116,7 +130,9 @@ def _find_clique(target: Target, graph: _Graph, variable: int) -> tuple[int, flo
             for at in range(graph.table_start[table], graph.table_start[table + 1]):
                 other = graph.members[at]
                 if undecided[other] and not in_clique[other]:
-                    clique[count], in_clique[other], count = other, True, count + 1
+                    clique[count] = other
+                    in_clique[other] = True
+                    count = count + 1
     log_size = 0.0
     for at in range(count):
         in_clique[clique[at]] = False

@@ -20,7 +20,9 @@ _TERMS_IN_FLOAT32 = 64
 @kernel
 def score(target: Target, chains: Chains, scratch: Singles, totals: Floats) -> None:
     """Fill in `chains.held`. `totals` (2, LANES) gains its finite values, and its zeros."""
-    values, held, factors = chains.values, chains.held, len(target.first_entry)
+    values = chains.values
+    held = chains.held
+    factors = len(target.first_entry)
     for factor in range(np.uint64(factors)):
         shift = filled(0)
         for edge in range(target.edge_start[factor], target.edge_start[factor + np.uint64(1)]):
@@ -32,7 +34,8 @@ def score(target: Target, chains: Chains, scratch: Singles, totals: Floats) -> N
         store(held, factors + variable, unary)
 
     for first in range(0, len(held), _TERMS_IN_FLOAT32):
-        finite, zeros = filled(0.0), filled(0.0)
+        finite = filled(0.0)
+        zeros = filled(0.0)
         for row in range(first, min(first + _TERMS_IN_FLOAT32, len(held))):
             is_finite = filled(-np.inf) < load(held, row)
             finite = finite + where(is_finite, load(held, row), 0.0)
@@ -51,17 +54,22 @@ def swap(
 
     `offers` (2, LANES - 1) gains the variables that were offered, and those refused on average.
     """
-    values, held, factors = chains.values, chains.held, len(target.first_entry)
+    values = chains.values
+    held = chains.held
+    factors = len(target.first_entry)
     size = len(values)
-    parent, log_odds = np.empty(size, np.int64), np.empty(size)
-    members, accepted = np.empty(size, np.int64), np.empty(size, np.bool_)
+    parent = np.empty(size, np.int64)
+    log_odds = np.empty(size)
+    members = np.empty(size, np.int64)
+    accepted = np.empty(size, np.bool_)
     for cold in range(np.uint64(first_lane), np.uint64(LANES - 1), np.uint64(2)):
         warm = cold + np.uint64(1)
         colder = np.float64(temperature[0, cold]) - temperature[0, warm]
         harder = np.float64(temperature[1, cold]) - temperature[1, warm]
         for variable in range(np.uint64(size)):
             differs = values[variable, cold] != values[variable, warm]
-            parent[variable], members[variable] = np.int64(variable) if differs else -1, 1
+            parent[variable] = np.int64(variable) if differs else -1
+            members[variable] = 1
             row = np.uint64(factors) + variable
             log_odds[variable] = colder * (held[row, warm] - held[row, cold])
 
@@ -79,7 +87,8 @@ def swap(
                     else:
                         cluster = other
             if cluster >= 0:
-                arriving, leaving = held[factor, warm], held[factor, cold]
+                arriving = held[factor, warm]
+                leaving = held[factor, cold]
                 gain = colder * arriving if arriving > -np.inf else -harder
                 log_odds[cluster] += gain - (colder * leaving if leaving > -np.inf else -harder)
 
@@ -93,7 +102,8 @@ def swap(
                 accepted[variable] = parent[variable] >= 0 and accepted[parent[variable]]
             if accepted[variable]:
                 own = values[variable, cold]
-                values[variable, cold], values[variable, warm] = values[variable, warm], own
+                values[variable, cold] = values[variable, warm]
+                values[variable, warm] = own
 
 
 @inlined

@@ -38,10 +38,12 @@ def run_sweeps(
     Even and odd pairs of lanes swap in turn, so that a state tends to keep its direction along the
     ladder (Syed et al., "Non-Reversible Parallel Tempering").
     """
-    buckets, slices = blocks.buckets, blocks.slices
+    buckets = blocks.buckets
+    slices = blocks.slices
     scores = np.zeros((len(temperatures), 2, LANES))
     for step in range(len(temperatures)):
-        sweep, temperature = (done + step) % (len(blocks.sweep_start) - 1), temperatures[step]
+        sweep = (done + step) % (len(blocks.sweep_start) - 1)
+        temperature = temperatures[step]
         for at in range(blocks.sweep_start[sweep], blocks.sweep_start[sweep + 1]):
             block = blocks.block_start[at], blocks.block_start[at + 1]
             eliminate(target, buckets, slices, block, chains, temperature, workspace)

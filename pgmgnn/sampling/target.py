@@ -49,7 +49,8 @@ def as_target(factors: Factors) -> Target:
     scale = factors.scale.clip(_LOWEST, -_LOWEST) if factors.is_shared else np.ones(len(of_tables))
     peaks = float(of_variables.sum()), float((scale * factors.per_factor(of_tables)).sum())
     incident_start, edges = grouped(factors.edge_variable, factors.num_variables)
-    neighbours, spreads = factors.neighbours(), np.minimum(factors.spreads(), -_LOWEST)
+    neighbours = factors.neighbours()
+    spreads = np.minimum(factors.spreads(), -_LOWEST)
     return Target(
         factors.state_start,
         np.log(factors.cardinalities),

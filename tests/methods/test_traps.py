@@ -58,6 +58,7 @@ def path(request, monkeypatch):
         ("switch", 8, 0.03),
         ("ferromagnet", 4, 0.03),
         ("code", 33, 1),
+        ("bisection", 8, 1),
         ("classes", 8, 1),
         ("quorum", 33, 0.1),
     ],
@@ -70,6 +71,7 @@ def test_a_trap_misleads_no_variable(family, replicas, most_miss):
     assert scores["misled"] == 0
     assert scores["covered"] >= 0.8
     assert scores["worst"] <= most_miss
+    assert scores["log Z miss"] < 2 * result.log_z_error + 0.01
 
 
 def test_modes_are_weighed_in_marginals_log_z_and_factor_marginals(path):

@@ -28,6 +28,7 @@ _LACKING = 3  # The runs lack a state if they give it this many times less than 
 _ANNEALING_OVERSHOOT = 1.0  # nats, which are seldom passed
 _MOST_SHORTFALL = 3.0  # nats, of the runs' log Z below the weight of the states that they saw
 _LEAST_ERROR = 2e-6  # The sampler works in float32.
+_UNMIXED_ERROR = 0.5
 _UNSEARCHED_ERROR = 0.2  # of BP, where nothing shows that it has only one fixed point
 _CONVERGED_ERROR = 0.03  # the mean bar of an answer that rests on modes
 
@@ -51,12 +52,16 @@ def answer(
     if not findings.runs:
         return _without_runs(network, factors, reduction, findings)
     found = _weigh(network, factors, reduction, findings)
+    # No state can weigh more than all of them together. A run that says so has not mixed.
+    scores = [findings.core.log_score(run.draws[-1].astype(np.int64)) for run in findings.runs]
+    excess = np.subtract(scores, [run.diagnostics.log_z for run in findings.runs])
+    if np.median(excess) > _MOST_SHORTFALL:
+        found = found._replace(error=found.error.clip(min=_UNMIXED_ERROR), converged=False)
     if findings.weighed is not None:
         found = _with_modes(found, findings.weighed, factors, reduction, findings)
     if findings.bp.is_settled and _is_forest(findings.core):  # Bethe's estimate is then exact.
         found = found._replace(log_z=findings.bp.log_z, log_z_error=findings.bp.residual)
-    # No state can weigh more than all of them together.
-    least = max([-np.inf, *(mode.score for mode in findings.modes.found)])
+    least = max([*scores, *(mode.score for mode in findings.modes.found)])
     shortfall = max(least - found.log_z, 0.0)
     rounding = max(run.rounding for run in findings.runs)
     return found._replace(

@@ -14,7 +14,10 @@ from pgmgnn.runtime.segments import segment_mean, segment_sum
 from pgmgnn.sampling.ensemble import RUNS
 from pgmgnn.sampling.run import Diagnostics
 
-VARIABLE_FEATURES, MODEL_FEATURES, SOURCE_FEATURES, LOG_Z_SOURCES = 26, 21, 7, 6
+VARIABLE_FEATURES = 26
+MODEL_FEATURES = 21
+SOURCE_FEATURES = 7
+LOG_Z_SOURCES = 6
 
 
 class Statistics(NamedTuple):
@@ -62,13 +65,17 @@ def chains_agree(own: Statistics) -> bool:
 
 
 def variable_features(graph: Estimates, own: Statistics) -> Tensor:
-    sources, mean = graph.sources, own.mean
-    bp, annealed, warm = sources[:, BP], sources[:, ANNEALED], sources[:, WARM].mean(dim=1)
+    sources = graph.sources
+    mean = own.mean
+    bp = sources[:, BP]
+    annealed = sources[:, ANNEALED]
+    warm = sources[:, WARM].mean(dim=1)
     early, late = sources[:, HALVES].unflatten(1, (RUNS, 2)).mean(dim=1).unbind(dim=1)
     uniform = 1 / graph.structure[graph.state_variable, 0]
     pairs = [(mean, bp), (mean, annealed), (mean, warm), (early, late), (bp, annealed), (bp, warm)]
     gaps = torch.stack([distance(graph, *pair) for pair in pairs], dim=1)
-    of_bp, noise = _variance(graph, bp), (own.between + own.within) / 2
+    of_bp = _variance(graph, bp)
+    noise = (own.between + own.within) / 2
     amounts = [
         *(own.between, own.within, own.variance.sqrt(), of_bp.sqrt()),
         *(distance(graph, mean, uniform), distance(graph, bp, uniform), gaps[:, 0]),
@@ -97,7 +104,8 @@ def source_features(graph: Estimates, own: Statistics) -> Tensor:
         of_runs = values.unflatten(1, (RUNS, 2)).mean(dim=2)
         return torch.cat([values, of_runs, values.new_zeros(len(values), 2)], dim=1)
 
-    model, runs = model_of(graph), run_diagnostics(graph)
+    model = model_of(graph)
+    runs = run_diagnostics(graph)
     behind = of_halves(graph.region_score)
     noise = (own.between + own.within)[:, None] / 2
     log_z_lead = _squash(runs.log_z - runs.log_z.mean(dim=1, keepdim=True)).float()
@@ -122,7 +130,8 @@ def log_z_sources(graph: Estimates) -> Tensor:
 
 
 def model_features(graph: Estimates) -> Tensor:
-    runs, log_z = run_diagnostics(graph), log_z_sources(graph)
+    runs = run_diagnostics(graph)
+    log_z = log_z_sources(graph)
     size = model_of(graph).bincount()
     of_runs = [
         runs.sweeps.log1p() / 4 - 1,

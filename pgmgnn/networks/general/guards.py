@@ -21,7 +21,9 @@ _ENOUGH_SWEEPS = 400  # Past this, the plain mean leaves the network less and le
 _PLAUSIBLE = 2.0
 # Nine times in ten, n independent samples miss no event with a chance above 2.3 / n.
 _UNSEEN = 2.3
-_MIXING = 0.05  # as a share of the variance that lies between runs
+# Shares of the variance that lies between runs.
+_MIXING = 0.05
+_FROZEN = 0.25
 _SMOOTHING_STEPS = 2
 _LEAST_VARIANCE = 2e-3
 
@@ -33,7 +35,8 @@ def guarded(prediction: Prediction, graph: Estimates, own: Statistics) -> Predic
     probabilities = own.mean.double().lerp(proposed, _trust(graph, own, collective))
     moved = segment_max((probabilities - proposed).abs(), graph.state_variable, graph.num_nodes)
     error = torch.maximum(prediction.error.hypot(moved), _unseen(graph, own))
-    error = torch.maximum(error, _FEW_RUNS * collective * own.between)
+    few_samples = max(collective, min(float(_frozen(own)) / _FROZEN, 1.0))
+    error = torch.maximum(error, _FEW_RUNS * few_samples * own.between)
     # The mean is in float32, and may have zeros at states that are possible.
     probabilities = probabilities + 1e-9 * proposed
     totals = segment_sum(probabilities, graph.state_variable, graph.num_nodes)
@@ -63,6 +66,11 @@ def _trust(graph: Estimates, own: Statistics, collective: float) -> float:
     return min(1.0, max((1 - collective) * min(unsettled, 1.0), near_bp))
 
 
+def _frozen(own: Statistics) -> Tensor:
+    """The share of the model's variance that lies between runs."""
+    return RUNS * own.between.square().sum() / (own.variance.sum() + _LEAST_VARIANCE)
+
+
 def _unseen(graph: Estimates, own: Statistics) -> Tensor:
     """For each variable, the chance of a state that no run need have met.
 
@@ -72,7 +80,6 @@ def _unseen(graph: Estimates, own: Statistics) -> Tensor:
     """
     between = RUNS * own.between.square()
     variance = own.variance
-    overall = between.sum() / (variance.sum() + _LEAST_VARIANCE)
     sender, receiver = graph.edge_index
     both = torch.stack([between, variance], dim=1)
     for _ in range(_SMOOTHING_STEPS):
@@ -80,7 +87,7 @@ def _unseen(graph: Estimates, own: Statistics) -> Tensor:
         both = (both + near) / 2
     nearby = both[:, 0] / (both[:, 1] + _LEAST_VARIANCE)
     # A few variables give a noisy share, so theirs counts only where it is large.
-    frozen = torch.maximum(overall, nearby.square()).clamp(max=1)
+    frozen = torch.maximum(_frozen(own), nearby.square()).clamp(max=1)
     # Runs that mix have met the rare states in their conditionals, without drawing them.
     unseen = _UNSEEN * frozen / RUNS * (frozen / _MIXING).clamp(max=1)
     # Runs that are wholly frozen are not even fair samples, so they rule nothing out.

@@ -23,7 +23,8 @@ _KINDS = [0, 1] * RUNS + [2] * RUNS + [3, 4]
 _START_LOGITS = [0.0, 0.0, -2.0, -2.0, -2.0]
 _REACH = 6.0  # standard errors
 _ERROR_SCALES = 8
-_SOURCE_WIDTH, _MESSAGE_WIDTH = 16, 8
+_SOURCE_WIDTH = 16
+_MESSAGE_WIDTH = 8
 _LEAST_ERROR = 2e-6  # the sampler works in float32
 _TINY = 1e-30  # so that no possible state gets 0, and gradients stay within float32
 
@@ -75,7 +76,8 @@ class GeneralNetwork(Network):
                 nn.init.zeros_(weight)
 
     def forward(self, graph: Estimates) -> Prediction:
-        own, of_models = features.statistics(graph), features.model_features(graph)
+        own = features.statistics(graph)
+        of_models = features.model_features(graph)
         described = features.variable_features(graph, own), of_models[model_of(graph)]
         hidden = _read(self.describe, *described)
         for exchange in self.exchanges:
@@ -86,7 +88,8 @@ class GeneralNetwork(Network):
         return Prediction(probabilities, error, *self._log_z(graph, summary))
 
     def _mix(self, graph: Estimates, own: Statistics, hidden: Tensor) -> Tensor:
-        variable, mixed = graph.state_variable, graph.sources[:, BP]
+        variable = graph.state_variable
+        mixed = graph.sources[:, BP]
         if (own.sweeps > 1).any():  # or else all the sources are BP's
             weights = _by_rows(self._weigh, hidden, features.source_features(graph, own))
             mixed = (graph.sources * weights[variable]).sum(dim=1)
@@ -120,10 +123,13 @@ class GeneralNetwork(Network):
         return most * ((error + least) / most).tanh()
 
     def _log_z(self, graph: Estimates, summary: Tensor) -> tuple[Tensor, Tensor]:
-        sources, runs = features.log_z_sources(graph), features.run_diagnostics(graph)
+        sources = features.log_z_sources(graph)
+        runs = features.run_diagnostics(graph)
         logits, for_error = self.log_z(summary).double().tensor_split([sources.shape[1]], dim=1)
-        size, sweeps = model_of(graph).bincount(), 1 + runs.sweeps.mean(dim=1)
-        spread, offsets = runs.log_z.std(dim=1), sources - sources[:, :1]
+        size = model_of(graph).bincount()
+        sweeps = 1 + runs.sweeps.mean(dim=1)
+        spread = runs.log_z.std(dim=1)
+        offsets = sources - sources[:, :1]
         # Annealing falls short of log Z by about the variance of its log weights, in the part of
         # the path that the ladder does not span.
         shortfall = (runs.weight_spread**2 * (1.02 - runs.reach)).mean(dim=1)
