@@ -36,7 +36,7 @@ def project(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "pgmgnn" / "runtime", package / "runtime", ignore=without_caches)
     for name in "pyproject.toml", "hatch_build.py", "README.md":
         shutil.copy(ROOT / name, folder)
-    (package / "__init__.py").touch()
+    (package / "__init__.py").write_text('__version__ = "1.0"')
     (package / "__main__.py").write_text(MAIN)
     (package / "sample.py").write_text(SAMPLE)
     monkeypatch.chdir(folder)
