@@ -1,4 +1,4 @@
-"""Hard families of models to tune on. No shipped network has seen any of them."""
+"""Hard families of models to tune on. None is a training family of the shipped networks."""
 
 import networkx as nx
 import numpy as np
@@ -52,4 +52,12 @@ def cubic_glass(random: Generator, side: int = 7) -> FactorModel:
 
 FAMILIES = {
     draw.__name__: draw for draw in (ordered_potts, ternary, hard_core, mesh_colouring, cubic_glass)
+}
+# The size argument of a model that is unlike its family, and that elimination can still solve.
+OTHER_SIZES = {
+    "ordered_potts": 12,
+    "ternary": 14,
+    "hard_core": 17,
+    "mesh_colouring": 35,
+    "cubic_glass": 4,
 }

@@ -1,67 +1,120 @@
-"""What `fit` adds: tune on models of one family, and test on new models of it.
+"""What `fit` adds: tune on models of one hard family, and run `replicas=0` on new ones.
 
-The three families are frustrated, and `general` was trained on none of them.
+Error is the mean Hellinger distance. Times are processor seconds for one query, with the engine
+built beforehand, so run this on one thread to compare them.
 """
 
 import argparse
+import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
-import networkx as nx
+import joblib
 import numpy as np
+import pandas as pd
 
 import pgmgnn
-from benchmarks import marginals, suites
-from pgmgnn import FactorModel
-from pgmgnn.training.generators.draft import edges_of
-from pgmgnn.training.generators.fields import spin_model
+from benchmarks.families import FAMILIES, OTHER_SIZES
+from benchmarks.reproduction import markdown_table
+from pgmgnn import FactorModel, GNNInference, LoopyBPInference
+from pgmgnn.engines.engine import Engine
+
+Truth = dict[int, np.ndarray]
+Cases = list[tuple[FactorModel, Truth]]
+
+_BP_STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+_REPLICAS = (1, 3, 10, 33, 100)
+_TRUE_REPLICAS = 130  # for a model that elimination cannot solve
+_FEW = 6  # models, for whatever needs the sampler
 
 
-def triangular_antiferromagnet(random: np.random.Generator) -> FactorModel:
-    """Every triangle is frustrated."""
-    edges = edges_of(nx.triangular_lattice_graph(13, 40))
-    fields = random.normal(0, 0.5, edges.max() + 1)
-    return spin_model(fields, edges, -random.uniform(2, 4, len(edges)))
+def cases(family: str, count: int, size: tuple[int, ...] = ()) -> Cases:
+    """New models with their marginals. A family that is too wide to solve gives only a few."""
+    random = np.random.default_rng([1, *size])
+    found: Cases = []
+    while len(found) < count:
+        model = FAMILIES[family](random, *size)
+        try:
+            truth = pgmgnn.ExactInference(model, memory_limit=2**30).marginals()
+        except pgmgnn.TooLargeError:
+            truth = GNNInference(model, replicas=_TRUE_REPLICAS).marginals(seed=1)
+            count = min(count, _FEW)
+        found.append((model, dict(truth)))
+    return found
 
 
-def cubic_glass(random: np.random.Generator) -> FactorModel:
-    """Couplings of one size and either sign, which gives many ground states."""
-    edges = edges_of(nx.grid_graph([4, 4, 14]))
-    return spin_model(random.normal(0, 0.3, 224), edges, random.choice([-3, 3], len(edges)))
+def score(build: Callable[[FactorModel], Engine], tests: Cases) -> pd.Series:
+    rows = []
+    for model, truth in tests:
+        engine = build(model)
+        began = time.process_time()
+        result = engine.marginals()
+        seconds = time.process_time() - began
+        gaps = [np.sqrt(result[v]) - np.sqrt(truth[v]) for v in truth]
+        row = {"error": np.mean([np.sqrt(gap @ gap / 2) for gap in gaps]), "ms": 1000 * seconds}
+        if result.error is not None:
+            holds = [abs(result[v] - truth[v]).max() <= result.error[v] for v in truth]
+            row["covered"] = np.mean(holds)
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    # The median time leaves out the first query, which loads the kernels.
+    return table.assign(ms=table["ms"].median()).mean()
 
 
-def potts_glass(random: np.random.Generator) -> FactorModel:
-    """Three labels, which each edge wants matched by a permutation of its own."""
-    edges = edges_of(nx.grid_graph([10, 24]))
-    tables = random.permuted(np.tile(np.arange(3), (len(edges), 1)), axis=1)
-    return FactorModel.pairwise(random.normal(0, 0.3, (240, 3)), edges, 6 * np.eye(3)[tables])
+def sampler_time(tests: Cases, error: float) -> str:
+    """The milliseconds of the shortest run that is as accurate, or of the longest that is not."""
+    for replicas in _REPLICAS:
+        found = score(partial(GNNInference, replicas=replicas), tests)
+        if found["error"] <= error:
+            return f"{found['ms']:.0f}"
+    return f"over {found['ms']:.0f}"
 
 
-FAMILIES = {draw.__name__: draw for draw in (triangular_antiferromagnet, cubic_glass, potts_glass)}
+def measure(family: str, tuned: pgmgnn.Checkpoint, make_cases: Callable[..., Cases]) -> dict:
+    tests = make_cases(family, 40)
+    network = partial(GNNInference, checkpoint=tuned, replicas=0)
+    own = score(network, tests)
+    of_bp = score(LoopyBPInference, tests)["error"]
+    stopped = (partial(LoopyBPInference, max_iterations=steps, tolerance=0) for steps in _BP_STEPS)
+    other_family = list(FAMILIES)[list(FAMILIES).index(family) - 1]
+    return {
+        "BP": of_bp,
+        "BP at its best step": min(of_bp, *(score(build, tests)["error"] for build in stopped)),
+        "shipped": score(partial(GNNInference, replicas=0), tests)["error"],
+        "tuned": own["error"],
+        "times below BP": of_bp / own["error"],
+        "ms": own["ms"],
+        "sampler's ms": sampler_time(tests[:_FEW], score(network, tests[:_FEW])["error"]),
+        "covered": own["covered"],
+        "other size": score(network, make_cases(family, 12, (OTHER_SIZES[family],)))["covered"],
+        "other family": score(network, make_cases(other_family, 40)[:12])["covered"],
+    }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
-    parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--models", type=int, default=300, help="to tune on; a tenth as many test")
+    parser.add_argument("--seconds", type=float, default=600, help="fit's time limit")
+    parser.add_argument("--models", type=int, default=600, help="to tune on")
+    parser.add_argument("--runs", type=Path, default=Path("runs/tuning"), help="keeps the work")
     options = parser.parse_args(arguments)
+    warnings.simplefilter("ignore", pgmgnn.ConvergenceWarning)
+    make_cases = joblib.Memory(options.runs, verbose=0).cache(cases)
+
+    rows = {}
     for family in options.families:
-        draw, random = FAMILIES[family], np.random.default_rng(0)
-        tests = [
-            suites.solved(family, str(i), draw(random), {}) for i in range(options.models // 10)
-        ]
-        models = [draw(random) for _ in range(options.models)]
-        tuned = pgmgnn.fit(models, time_limit=options.seconds, show_progress=False)
-        engines = {
-            "bp": pgmgnn.LoopyBPInference,
-            "gnn": pgmgnn.GNNInference,
-            "tuned": partial(pgmgnn.GNNInference, checkpoint=tuned),
-        }
-        with warnings.catch_warnings(action="ignore", category=pgmgnn.ConvergenceWarning):
-            table = marginals.by_family(marginals.measure(tests, engines), "error")
-        print(marginals.as_markdown(table.iloc[:1], 4), flush=True)
+        path = options.runs / f"{family}-{options.seconds:g}-{options.models}.safetensors"
+        if not path.exists():
+            random = np.random.default_rng(0)
+            models = [FAMILIES[family](random) for _ in range(options.models)]
+            pgmgnn.fit(models, time_limit=options.seconds, show_progress=False).save(path)
+        rows[family] = measure(family, pgmgnn.Checkpoint.load(path), make_cases)
+        print(family, rows[family], flush=True)
+    table = pd.DataFrame(rows).T
+    print(markdown_table(table.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.3g}")))
+    print(f"geometric mean: {np.exp(np.log(table['times below BP'].astype(float)).mean()):.1f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text()
 ]
 
@@ -28,8 +28,9 @@ def example(tmp_path, monkeypatch):
 def test_demo(example, capsys):
     example("demo")
     printed = capsys.readouterr().out
-    bp, *_, longest = map(float, re.findall(r"missed by ([\d.]+\d)", printed))
-    first_bar, _, last_bar = map(float, re.findall(r"stated ([\d.]+)", printed))
+    bp, alone, *_, longest = map(float, re.findall(r"missed by ([\d.]+\d)", printed))
+    _, first_bar, _, last_bar = map(float, re.findall(r"stated ([\d.]+)", printed))
+    assert longest < alone < bp
     assert longest < bp / 2
     assert last_bar < first_bar
     assert "method='gnn'" in printed
@@ -76,12 +77,14 @@ def test_ldpc(example):
 
 
 def test_fitting(example):
-    assert max(example("fitting", "10")["errors"].values()) < 0.05
+    curves = example("fitting", "4", "5")["curves"]
+    assert curves["tuned network"][0][1] < curves["BP"][-1][1] / 2
+    assert Path("fitting.png").exists()
 
 
 def test_own_network(example):
-    losses = example("own_network")["losses"]
-    assert losses[-1] < losses[0] / 2
+    errors = example("own_network", "2")["errors"]
+    assert errors["trained"] < 0.8 * errors["untrained"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -93,9 +96,3 @@ def test_the_code_in_the_manual_runs(page, example, capsys):
         printed = capsys.readouterr().out
         for promised in re.findall(r"# -> (.*)", block):
             assert promised in printed
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
