@@ -11,7 +11,6 @@ import numpy as np
 import pgmgnn
 from benchmarks import marginals, suites
 from benchmarks.families import ordered_potts
-from benchmarks.reproduction import markdown_table
 
 ENGINES = {"bp": pgmgnn.LoopyBPInference, "gated": partial(pgmgnn.GNNInference, replicas=0)}
 
@@ -22,7 +21,7 @@ def accuracy(suite: str, count: int) -> None:
     table["covered"] = rows[rows["engine"] == "gated"].groupby("family")["covered"].mean()
     table.loc["mean"] = table.mean()
     table["times below BP"] = table["bp"] / table["gated"]
-    print(markdown_table(table.map("{:.3g}".format)), flush=True)
+    print(marginals.as_markdown(table, 4), flush=True)
 
 
 def speed(count: int) -> None:

@@ -113,7 +113,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rows[family] = measure(family, pgmgnn.Checkpoint.load(path), make_cases)
         print(family, rows[family], flush=True)
     table = pd.DataFrame(rows).T
-    print(markdown_table(table.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.3g}")))
+    cells = table.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.3g}")
+    print(markdown_table(["family", *cells.columns], cells.itertuples()))
     print(f"geometric mean: {np.exp(np.log(table['times below BP'].astype(float)).mean()):.1f}")
 
 

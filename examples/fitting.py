@@ -36,7 +36,9 @@ def measure(engine):
     results = engine.batch_marginals(models=new)
     milliseconds = 1000 * (time.perf_counter() - began) / len(new)
     pairs = zip(results, truths, strict=True)
-    return milliseconds, np.mean([abs(ours[v] - true[v]).max() for ours, true in pairs for v in true])
+    return milliseconds, np.mean(
+        [abs(ours[v] - true[v]).max() for ours, true in pairs for v in true]
+    )
 
 
 curves = {

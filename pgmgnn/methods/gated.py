@@ -23,9 +23,11 @@ from pgmgnn.propagation.fitting import fitted
 from pgmgnn.propagation.modes import Modes, two_modes
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.memory import require_memory
+from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
 from pgmgnn.search.decoding import decode
 
 _SLOTS_PER_PASS = 50_000  # so that a long batch holds the inputs of only a few models at a time
+_WORK_PER_MODEL = 10_000  # table entries. Even a small model takes as long as this many.
 _BYTES_PER_SLOT = 1500
 _SECONDS_PER_SLOT_AND_STEP = 2.5e-7
 _LEAST_ERROR = 1e-6  # The network works in float32.
@@ -92,13 +94,19 @@ class GatedMethod(Method):
     second_opinion: Callable[[], "GatedMethod"] | None = None
 
     def seconds(self, factors: Factors) -> float:
-        return 2e-3 + _SECONDS_PER_SLOT_AND_STEP * self.network.gnn.steps * factors.num_slots
+        return 3e-3 + _SECONDS_PER_SLOT_AND_STEP * self.network.gnn.steps * factors.num_slots
 
     def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
-        estimates = [
-            one for some in passes(batch, _SLOTS_PER_PASS) for one in self._estimates(some)
-        ]
-        return [one and replace(one, entries=None) for one in estimates]
+        def solve(share: tuple[int, int]) -> list[MarginalEstimate | None]:
+            runs = passes(batch[slice(*share)], _SLOTS_PER_PASS)
+            return [
+                one and replace(one, entries=None) for run in runs for one in self._estimates(run)
+            ]
+
+        # While one thread is in Python, another can be in a kernel.
+        count = max(1, min(len(batch), thread_count(_WORK_PER_MODEL * len(batch))))
+        with thread_map(count) as each:
+            return [one for some in each(solve, even_shares(len(batch), count)) for one in some]
 
     def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
         (estimate,) = self._estimates([factors], with_factors=True)

@@ -19,8 +19,8 @@ from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.runtime.compiled import kernel
 
 # The residual of a run is the largest change that its last sweep made to a probability.
-_FIRST = Schedule(max_sweeps=192, tolerance=1e-8, check_every=24)
-_SECOND = Schedule(max_sweeps=72, tolerance=1e-5, check_every=24)
+_FIRST = Schedule(max_sweeps=192, tolerance=1e-7, check_every=24)
+_SECOND = Schedule(max_sweeps=72, tolerance=1e-4, check_every=12)
 SETTLED = 1e-3
 _STRONGEST_START = 6.0  # nats
 _LEAST_GAP = 0.05  # Beliefs that are nearer than this are those of one mode.

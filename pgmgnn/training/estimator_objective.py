@@ -68,7 +68,7 @@ def estimator_objective(
         return _losses(examples, _predict(network, examples), scales(examples)).mean()
 
     def validation_error() -> float:
-        errors = [_errors(some, _predict(network, some)) for some in _in_batches(validation)]
+        errors = [_both_errors(some, _predict(network, some)) for some in _in_batches(validation)]
         return (torch.cat(errors) / scales(validation)).mean().item()
 
     return Objective(batch, loss, validation_error)
@@ -120,6 +120,12 @@ def _errors(examples: Sequence[Example], prediction: Prediction) -> Tensor:
     labels = torch.cat([example.labels for example in examples])
     grouping = prediction.grouping
     return grouping.model_means(grouping.hellinger(prediction.probabilities, labels))
+
+
+def _both_errors(examples: Sequence[Example], prediction: Prediction) -> Tensor:
+    """Average the errors before and after the judge, who may lag behind a better network."""
+    unjudged = prediction._replace(probabilities=prediction.own_log_beliefs.exp())
+    return (_errors(examples, unjudged) + _errors(examples, prediction)) / 2
 
 
 def _needed_doubt(grouping: Grouping, probabilities: Tensor, labels: Tensor) -> Tensor:

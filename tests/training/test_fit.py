@@ -74,7 +74,7 @@ def test_labels_come_from_the_sampler_where_elimination_is_too_slow(
     nothing_is_cheap, monkeypatch, capsys
 ):
     monkeypatch.setattr("pgmgnn.training.fitting.labelling._LABEL_MEMORY", 100)
-    monkeypatch.setattr("pgmgnn.training.fitting.labelling._UNTIMED_SECONDS", 0.01)
+    monkeypatch.setattr("pgmgnn.training.fitting.labelling._LEAST_SECONDS", 0.01)
     errors = fit(potts(12, seed=0, side=4), init=None, steps=3, **QUIET).recipe["held_back"]
     printed = capsys.readouterr().out
     assert (

@@ -27,7 +27,7 @@ from pgmgnn.propagation.gating import (
     SHIFT,
     TINY_BELIEF,
 )
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.simd import LANES, load, maximum, store, where
 
 
@@ -128,7 +128,7 @@ def _diagonals(steps: Singles) -> Singles:
     return diagonals
 
 
-@inlined
+@borrowing
 def _add_products(left: Singles, right: Singles, sums: Singles) -> None:
     for at in range(len(sums)):
         sums[at] += left[at] * right[at]
@@ -157,7 +157,7 @@ def _exchange(model: Arrays, weights: Weights, old: Step, new: Step) -> None:
         store(new.state_inputs, row, load(new.state_inputs, row) + received * 0.5)
 
 
-@inlined
+@borrowing
 def proposal(new: Step, slot: int) -> float:
     """The message that the gate moves towards."""
     proposed = (1 + new.controls[slot, SCALE]) * new.plain[slot]

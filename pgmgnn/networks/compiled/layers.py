@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, inlined, kernel
 from pgmgnn.runtime.simd import (
     LANES,
     Lanes,
@@ -46,7 +46,7 @@ class Linear(NamedTuple):
         return Linear(pad(weight.T), pad(weight), pad(bias))
 
 
-@kernel
+@borrowing
 def _add_product(left: Singles, right: Singles, result: Singles) -> None:
     """Add `left @ right` to `result`. Four rows at a time keep the multipliers busy."""
     blocks = result.shape[1] // LANES

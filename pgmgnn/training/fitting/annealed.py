@@ -44,7 +44,7 @@ def tune_annealed(job: Job, start: Checkpoint | None) -> Checkpoint:
     held_back, training = _examples(job)
     network = cast(AnnealedMaxProduct, to_network(start, job.device))
     before, of_bp = _mean_errors(network, held_back)
-    schedule = replace(job.schedule(LEARNING_RATE, 0.0), optimizer=adam)
+    schedule = replace(job.schedule(LEARNING_RATE), optimizer=adam)
     objective = annealed_objective(network, training, held_back, seed)
     train(network, objective, schedule, job.state_file, job.show_progress)
     after, _ = _mean_errors(network, held_back)

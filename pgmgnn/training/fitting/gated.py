@@ -53,13 +53,13 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     before = method_score(GatedMethod(network), held_back)
 
     first_steps = network.gnn.steps
-    batch_size = _plan(job, network, training, held_back)
-    # Afterwards the network reads some training examples, and the held-back ones three times.
-    seen = training[: min(_MOST_SIGNATURES, 5 * len(held_back))]
-    closing = before.seconds * network.gnn.steps / first_steps * (len(seen) + 3 * len(held_back))
+    batch_size, learning_rate = _plan(job, network, training, held_back)
+    seconds = before.seconds * network.gnn.steps / first_steps
+    seen = training[: min(_MOST_SIGNATURES, 4 * len(held_back))]
     seed = job.budget.seed
     objective = estimator_objective(network, training, validation, batch_size, seed, True)
-    schedule = job.schedule(LEARNING_RATE, closing)
+    calibrating = seconds * (len(seen) + len(held_back))
+    schedule = job.schedule(learning_rate, seconds * len(held_back), calibrating)
     train(network, objective, schedule, job.state_file, job.show_progress)
     calibrate(network, seen, held_back, _COVERAGE)
     after = method_score(GatedMethod(network), held_back)
@@ -76,10 +76,12 @@ def _pruned(example: Labelled) -> Labelled:
     return Labelled(pruning.factors, example.labels[pruning.state_target >= 0], example.noise)
 
 
-def _plan(job: Job, network: Estimator, training: list[Example], held_back: list[Labelled]) -> int:
-    """Set the network's number of steps, and give the batch size.
+def _plan(
+    job: Job, network: Estimator, training: list[Example], held_back: list[Labelled]
+) -> tuple[int, float]:
+    """Set the network's number of steps, and give the batch size and the learning rate.
 
-    Neither depends on the clock or on the cores, so that a resumed run goes on as it began.
+    None depends on the clock or on the cores, so that a resumed run goes on as it began.
     """
     seconds = min(job.time_limit, _UNTIMED_SECONDS_PER_STEP * job.steps)
     slots = np.mean([len(example.inputs.problem.strength) for example in training])
@@ -89,7 +91,10 @@ def _plan(job: Job, network: Estimator, training: list[Example], held_back: list
     network.set_steps(max(network.gnn.steps, int(min(wanted, affordable, _MOST_NETWORK_STEPS))))
     # An even number of models keeps two cores busy.
     pairs = model_steps / (2 * network.gnn.steps * min(job.steps, _AMPLE_UPDATES))
-    return 2 * int(np.clip(pairs, 1, _MOST_BATCH_SIZE // 2))
+    batch_size = 2 * int(np.clip(pairs, 1, _MOST_BATCH_SIZE // 2))
+    # In a long run, large steps only add noise to the weights.
+    updates = min(job.steps, model_steps / (batch_size * network.gnn.steps))
+    return batch_size, LEARNING_RATE / max(updates / _FEWEST_UPDATES, 1) ** 0.5
 
 
 def _diameter(factors: Factors) -> float:

@@ -19,7 +19,8 @@ from pgmgnn.training.objective import Schedule
 _DEFAULT_STEPS = 800
 _MOST_STEPS = 1_000_000  # With a time limit, this is only a ceiling.
 _VALIDATIONS = 8
-_SPARE_SHARE = 0.03  # of the time limit, for what no estimate has foreseen
+_SHARE_FOR_VALIDATION = 0.05  # of the time for training
+_SPARE_SHARE = 0.02  # of the time limit, for what no estimate has foreseen
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,17 @@ class Job:
         reserve = closing_seconds + _SPARE_SHARE * self.time_limit
         return max(self.budget.remaining() - reserve, 0.1)
 
-    def schedule(self, learning_rate: float, closing_seconds: float) -> Schedule:
-        seconds = self.training_seconds(closing_seconds)
-        return Schedule(self.steps, learning_rate, _VALIDATIONS, seconds, Muon)
+    def schedule(
+        self, learning_rate: float, scoring_seconds: float = 0.0, closing_seconds: float = 0.0
+    ) -> Schedule:
+        """Plan the training. `scoring_seconds` is what one look at the held-back models takes."""
+        # After the last step they are looked at once to choose the weights, and once to report.
+        seconds = self.training_seconds(closing_seconds + 2 * scoring_seconds)
+        validations = _VALIDATIONS
+        if seconds is not None:
+            affordable = _SHARE_FOR_VALIDATION * seconds / max(scoring_seconds, 1e-9)
+            validations = int(np.clip(affordable, 1, _VALIDATIONS))
+        return Schedule(self.steps, learning_rate, validations, seconds, Muon)
 
 
 class Score(NamedTuple):

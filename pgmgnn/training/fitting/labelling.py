@@ -30,12 +30,14 @@ from pgmgnn.training.labels import Labelled, load_labelled, save_labelled
 
 _HELD_BACK = 6  # One model in this many is held back.
 _MOST_HELD_BACK = 120
+_TRAINING_PER_HELD_BACK = 7  # examples, in the order of labelling
 _ENOUGH_HELD_BACK = 40  # Variations of them make up a smaller number.
 # Of a time limit, labelling gets at most this share, in which it should make this many examples.
 _SHARE_OF_TIME, _FEWEST_EXAMPLES = 0.4, 400
 _EXAMPLES_PER_SECOND = 8  # of the time limit. More would not be seen often enough to help.
 _MOST_EXAMPLES = 4000
-_UNTIMED_EXAMPLES, _UNTIMED_SECONDS = 1000, 0.25
+_UNTIMED_EXAMPLES = 1000
+_LEAST_SECONDS = 0.25  # for a label. A shorter run of the sampler is often worse than BP.
 _HELD_BACK_EFFORT = 3  # Their labels judge the bars, so they are sampled this many times longer.
 _EXACT_PATIENCE = 3  # An exact label is worth this many times a sampled one's time.
 _LABEL_MEMORY = 2**29
@@ -91,17 +93,17 @@ def _label_all(job: Job) -> Examples:
     workers = joblib.effective_n_jobs(None) if has_workers else thread_count(SLICE_WORK)
     backend = nullcontext() if has_workers else joblib.parallel_config("threading", n_jobs=workers)
     count = min(24 + 2 * job.steps, _MOST_EXAMPLES if job.budget.is_timed else _UNTIMED_EXAMPLES)
-    seconds = _UNTIMED_SECONDS
+    seconds = _LEAST_SECONDS
     if job.budget.is_timed:
         count = min(count, 24 + int(_EXAMPLES_PER_SECOND * job.time_limit))
-        seconds = max(_SHARE_OF_TIME * job.time_limit * workers / _FEWEST_EXAMPLES, 0.05)
+        seconds = max(_SHARE_OF_TIME * job.time_limit * workers / _FEWEST_EXAMPLES, seconds)
     deadline = job.budget.share(_SHARE_OF_TIME)
 
     def jobs() -> Iterator[tuple[_Order, Budget]]:
         slots = 0
         for index, order in enumerate(itertools.islice(_orders(job), count)):
             slots += min(order.model.num_slots, _MOST_SLOTS)
-            if index >= _HELD_BACK and (slots > _TOTAL_SLOTS or not deadline.remaining()):
+            if index > 2 and (slots > _TOTAL_SLOTS or not deadline.remaining()):
                 return
             yield order, Budget(seed=job.budget.seed * _MOST_EXAMPLES + index)
 
@@ -125,7 +127,7 @@ def _orders(job: Job) -> Iterator[_Order]:
     held_back = _stream(models[:count] or models, is_held_back=True, has_originals=count > 0)
     for order in itertools.islice(held_back, max(count, _ENOUGH_HELD_BACK)):
         yield order
-        yield from itertools.islice(training, _HELD_BACK - 1)
+        yield from itertools.islice(training, _TRAINING_PER_HELD_BACK)
     yield from training
 
 
@@ -152,7 +154,7 @@ def _label(
     order, budget = job
     random = np.random.default_rng(budget.seed)
     factors = within(order.model, _MOST_SLOTS, random)
-    work = COSTS.work_per_second * _EXACT_PATIENCE * max(seconds, _UNTIMED_SECONDS)
+    work = COSTS.work_per_second * _EXACT_PATIENCE * seconds
     try:
         if order.vary is not None:
             factors = order.vary(factors, random)

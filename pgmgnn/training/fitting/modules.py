@@ -109,9 +109,7 @@ def _train_on_labels(job: Job, module: nn.Module) -> dict[str, float]:
         if job.task == "marginals":
             of_bp, of_sampler = baselines(job, labelled.held_back)
         objective = Objective(batch, loss, lambda: score().error)
-        schedule = job.schedule(
-            LEARNING_RATE, 3 * scores["before"].seconds * len(labelled.held_back)
-        )
+        schedule = job.schedule(LEARNING_RATE, scores["before"].seconds * len(labelled.held_back))
         train(module, objective, schedule, job.state_file, job.show_progress)
         scores["after"] = score()
     if job.task == "marginals":
