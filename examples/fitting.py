@@ -19,7 +19,7 @@ random = np.random.default_rng(0)
 
 
 def potts_grid():
-    """Neighbours agree so strongly that BP commits to one of three states, and misses the others."""
+    """Neighbours agree so strongly that BP commits to one state, and misses the other two."""
     couplings = random.uniform(0.9, 1.5, (len(edges), 1, 1))
     return FactorModel.pairwise(random.normal(0, 0.15, (side**2, 3)), edges, couplings * np.eye(3))
 

@@ -1,4 +1,7 @@
-"""Train a network of stock PyG layers, and query it as a pgmpy engine. Usage: own_network.py [EPOCHS]"""
+"""Train a network of stock PyG layers, and query it as a pgmpy engine.
+
+Usage: own_network.py [EPOCHS]
+"""
 
 import sys
 
