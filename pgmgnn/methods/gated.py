@@ -20,7 +20,7 @@ from pgmgnn.networks.estimator.inputs import Inputs
 from pgmgnn.networks.estimator.network import Estimator
 from pgmgnn.networks.network import passes, predicting
 from pgmgnn.propagation.fitting import fitted
-from pgmgnn.propagation.modes import Modes, two_modes
+from pgmgnn.propagation.modes import SETTLED, Modes, two_modes
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
@@ -30,6 +30,8 @@ _SLOTS_PER_PASS = 50_000  # so that a long batch holds the inputs of only a few 
 _WORK_PER_MODEL = 10_000  # table entries. Even a small model takes as long as this many.
 _BYTES_PER_SLOT = 1500
 _SECONDS_PER_SLOT_AND_STEP = 2.5e-7
+_FEW_LOOPS = 0.05  # for each variable
+_SMALL_CHANGE = 0.01  # of a probability, on average
 _LEAST_ERROR = 1e-6  # The network works in float32.
 # With nothing to check it against, the doubt about an unfamiliar model is raised this much.
 _UNFAMILIAR_SCALE, _UNFAMILIAR_DOUBT = 2.0, 0.05
@@ -130,17 +132,25 @@ class GatedMethod(Method):
         (answer,) = self.answers([core])
         return self._with_errors(core, answer) if answer.is_familiar else None
 
-    def answers(self, cores: Sequence[Core], with_factors: bool = False) -> list[Answer]:
-        """Run the network on all these cores at once, and carry its beliefs to the whole models."""
+    def answers(
+        self, cores: Sequence[Core], with_factors: bool = False, is_cautious: bool = False
+    ) -> list[Answer]:
+        """Run the network on all these cores at once, and carry its beliefs to the whole models.
+
+        With `is_cautious`, BP's beliefs stand wherever the network has no ground to move them.
+        """
         if not cores:
             return []
         with predicting(0):
-            prediction = self.network([core.inputs(self.network.device) for core in cores])
+            inputs = [core.inputs(self.network.device) for core in cores]
+            prediction = self.network(inputs)
             is_familiar = self.network.is_familiar(prediction.signature).tolist()
         ends = np.cumsum([len(core.reduction.core.unary) for core in cores])[:-1]
         probabilities = np.split(prediction.probabilities.double().cpu().numpy(), ends)
         doubt = prediction.doubt[prediction.grouping.state_variable]
         doubts = np.split(doubt.double().cpu().numpy(), ends)
+        if is_cautious:
+            probabilities = list(map(_or_bp, cores, inputs, probabilities, is_familiar))
         expand = partial(_whole_answer, with_factors=with_factors)
         return list(map(expand, cores, probabilities, doubts, is_familiar))
 
@@ -155,7 +165,8 @@ class GatedMethod(Method):
 
         prepared = each_possible(prepare, batch)
         cores = [one for one in prepared if isinstance(one, Core)]
-        estimates = map(self._with_errors, cores, self.answers(cores, with_factors))
+        answers = self.answers(cores, with_factors, is_cautious=self.second_opinion is None)
+        estimates = map(self._with_errors, cores, answers)
         return [next(estimates) if isinstance(one, Core) else one for one in prepared]
 
     def _with_errors(self, core: Core, answer: Answer) -> MarginalEstimate:
@@ -169,7 +180,7 @@ class GatedMethod(Method):
         else:
             # Wherever the other network's bar holds, so does this one.
             judge = self.second_opinion()
-            other = judge._with_errors(core, *judge.answers([core]))
+            other = judge._with_errors(core, *judge.answers([core], is_cautious=True))
             assert other.error is not None
             error = other.error + largest_per_variable(
                 factors, np.abs(states - other.probabilities)
@@ -187,6 +198,20 @@ def error_bars(factors: Factors, probabilities: Floats, doubt: Floats) -> Floats
 def largest_per_variable(factors: Factors, values: Floats) -> Floats:
     """Give each state the largest value among its variable's states."""
     return np.maximum.reduceat(values, factors.state_start[:-1]).repeat(factors.cardinalities)
+
+
+def _or_bp(core: Core, inputs: Inputs, states: Floats, is_familiar: bool) -> Floats:
+    """Give the network's beliefs, or BP's if BP has settled and the network sees few short loops.
+
+    All that it then knows is what such models tend to be like. That is no ground for a small
+    change, or for any change to a model unlike those it has seen.
+    """
+    modes = core.modes
+    loops_per_variable = len(inputs.problem.loops.lengths) / inputs.problem.layout.num_variables
+    if modes.residual >= SETTLED or loops_per_variable >= _FEW_LOOPS:
+        return states
+    is_small = np.abs(states - modes.mixed).mean() < _SMALL_CHANGE
+    return modes.mixed if is_small or not is_familiar else states
 
 
 def _whole_answer(

@@ -13,11 +13,12 @@ from pgmgnn import (
     ExactInference,
     FactorModel,
     GNNInference,
+    LoopyBPInference,
     ising_model,
 )
 from pgmgnn.networks.architectures import to_checkpoint, to_network
 from tests.builders import flat, grid
-from tests.oracles import enumerate_weights, marginal
+from tests.oracles import enumerate_weights, marginal, mean_error
 from tests.strategies import cores, forests
 
 
@@ -53,6 +54,17 @@ def test_a_loopy_model_gets_distributions_that_rule_out_no_possible_state(case):
         assert (result[variable][marginal(weights, variable) > 0] > 0).all()
         assert 0 <= result.error[variable] <= 1
     assert np.isfinite(infer.mpe(polish=False).log_score)
+
+
+def test_the_shipped_network_beats_bp_on_glasses_and_its_bars_hold():
+    models = [grid(7, seed=seed) for seed in range(8)]
+    truths = ExactInference(models[0]).batch_marginals(models=models)
+    results = alone(models[0]).batch_marginals(models=models)
+    of_bp = LoopyBPInference(models[0], tolerance=0).batch_marginals(models=models)
+    assert sum(map(mean_error, results, truths)) < sum(map(mean_error, of_bp, truths)) / 1.5
+    assert coverage(results, truths) > 0.85
+    assert {result.method for result in results} == {"gated"}
+    assert flat(results[3]) == pytest.approx(flat(alone(models[3]).marginals()), abs=1e-5)
 
 
 def test_it_weighs_both_modes_of_a_ferromagnet():

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from pgmgnn.methods.gated import GatedMethod
+from pgmgnn.methods.learned import gated_method
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.architectures import gated_part, to_checkpoint, to_network, with_gated
 from pgmgnn.networks.checkpoint import Checkpoint
@@ -50,7 +51,8 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     if not training or not validation:
         raise ValueError("too few of the models have loops to learn from")
     of_bp, of_sampler = baselines(job, held_back)
-    before = method_score(GatedMethod(network), held_back)
+    untuned = gated_method(start, job.device)
+    before = method_score(untuned, held_back)
 
     first_steps = network.gnn.steps
     batch_size, learning_rate = _plan(job, network, training, held_back)
@@ -62,7 +64,7 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     schedule = job.schedule(learning_rate, seconds * len(held_back), calibrating)
     train(network, objective, schedule, job.state_file, job.show_progress)
     calibrate(network, seen, held_back, _COVERAGE)
-    after = method_score(GatedMethod(network), held_back)
+    after = method_score(GatedMethod(network, lambda: untuned), held_back)
 
     errors = report({"BP": of_bp, "before": before, "after": after, "sampler": of_sampler})
     if not after.error < before.error:
