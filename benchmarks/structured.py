@@ -26,7 +26,8 @@ def timed(work):
 def diagnosis_model(diseases, widths, seed=0, leak=0.01):
     """The model, evidence that each finding is positive, the priors and the strengths."""
     random = np.random.default_rng(seed)
-    priors, strengths = random.uniform(0.005, 0.08, diseases), np.zeros((len(widths), diseases))
+    priors = random.uniform(0.005, 0.08, diseases)
+    strengths = np.zeros((len(widths), diseases))
     for row, width in zip(strengths, widths, strict=True):
         row[random.choice(diseases, width, replace=False)] = random.uniform(0.05, 0.9, width)
     findings = range(diseases, diseases + len(widths))
@@ -50,7 +51,9 @@ def quickscore(priors, strengths, leak=0.01):
 def diagnosis() -> Iterator[Row]:
     for engine in AutoInference, GNNInference:
         engine(diagnosis_model(100, [30] * 14, 9)[0]).marginals({100: 1, 101: 1}, time_limit=1)
-        misses, times, exact = [], [], 0
+        misses = []
+        times = []
+        exact = 0
         for seed in range(5):
             widths = np.random.default_rng(seed).integers(25, 41, 14)
             model, evidence, priors, strengths = diagnosis_model(100, widths, seed)
@@ -58,7 +61,8 @@ def diagnosis() -> Iterator[Row]:
             misses.append(
                 np.abs([result[v][1] for v in range(100)] - quickscore(priors, strengths)).max()
             )
-            times, exact = [*times, seconds], exact + result.exact
+            times.append(seconds)
+            exact += result.exact
         work = (
             f"`{engine.__name__}`, 100 diseases, 14 positive findings, `time_limit=1`, five cases"
         )
@@ -66,7 +70,8 @@ def diagnosis() -> Iterator[Row]:
 
 
 def count() -> Iterator[Row]:
-    size, odds = 10_000, np.random.default_rng(0).normal(size=10_000)
+    size = 10_000
+    odds = np.random.default_rng(0).normal(size=size)
     tables = [Count(np.where(np.arange(size + 1) == 100, 0, -np.inf)), *np.c_[np.zeros(size), odds]]
     scopes = [range(size), *([v] for v in range(size))]
     for _ in range(2):
@@ -83,7 +88,8 @@ def count() -> Iterator[Row]:
 
 
 def crops() -> Iterator[Row]:
-    costs, random = scenes.stereo_costs(200, 200, 48), np.random.default_rng(0)
+    costs = scenes.stereo_costs(200, 200, 48)
+    random = np.random.default_rng(0)
     errors = {"LoopyBPInference": [], "GNNInference": []}
     for top, left in random.integers(190, size=(8, 2)):
         unary = -costs[top : top + 3, left : left + 6].reshape(-1, 48)

@@ -9,7 +9,8 @@ from torch import nn
 
 from pgmgnn import AutoInference, FactorModel, Potts
 
-steps, side = int(sys.argv[1]) if len(sys.argv) > 1 else 300, 12
+steps = int(sys.argv[1]) if len(sys.argv) > 1 else 300
+side = 12
 torch.manual_seed(0)
 pixels = np.arange(side * side).reshape(side, side)
 neighbours = np.r_[
@@ -19,6 +20,7 @@ neighbours = np.r_[
 
 
 def example():
+    """A noisy image of a disc, and each pixel's true label."""
     y, x = torch.from_numpy(np.indices((side, side))) - side * torch.rand(2, 1, 1)
     labels = (torch.hypot(y, x) < 6).long().ravel()
     return labels.view(1, side, side) + torch.randn(1, side, side), labels
@@ -35,13 +37,16 @@ class Segmenter(nn.Module):
         return AutoInference(FactorModel.pairwise(unary, neighbours, Potts(self.smoothness)))
 
 
-training, tests = ([example() for _ in range(count)] for count in (steps, 50))
-answers, wrong = {}, {}
+training = [example() for _ in range(steps)]
+tests = [example() for _ in range(50)]
+answers = {}
+wrong = {}
 for name, smoothness in ("network alone", 0.0), ("with the CRF", nn.Parameter(torch.tensor(0.0))):
     segmenter = Segmenter(smoothness)
     optimizer = torch.optim.Adam(segmenter.parameters(), 0.02)
     for image, labels in training:
         infer = segmenter(image)
+        # This is minus the log probability of the true labels.
         loss = infer.log_partition() - infer.log_partition(dict(enumerate(labels.tolist())))
         optimizer.zero_grad()
         loss.backward()

@@ -17,7 +17,7 @@ from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.execution import progress
 from pgmgnn.execution.parts import requisite
 from pgmgnn.execution.strategy import Strategy
-from pgmgnn.filtering.choice import first_filter
+from pgmgnn.filtering.choice import first_filter, is_narrow
 from pgmgnn.filtering.replay import last_step
 from pgmgnn.methods.method import Ability, MarginalEstimate
 from pgmgnn.model.arrays import Ints
@@ -230,6 +230,7 @@ class StreamCalls(DistributionCalls):
             or given.prior is not self._prior
             or len(self._domain) < _FEWEST_FILTERED_STEPS * self._template.width
             or not (strategy.can(Ability.DRAWS) and strategy.shortcut.has_fallback)
+            or (strategy.elimination and is_narrow(self._template, strategy.elimination))
         ):
             return False
         posterior = given.posterior

@@ -10,6 +10,7 @@ from pgmgnn.filtering.dense import DenseFilter, DenseLayout
 from pgmgnn.filtering.messages import EliminationFilter, FactoredFilter
 from pgmgnn.filtering.particles import ParticleFilter
 from pgmgnn.filtering.steps import Filter, Steps
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.methods.method import Ability, MarginalEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.dynamic import Template
@@ -22,15 +23,20 @@ _MOST_WORK = 2**25
 _BYTES_PER_NUMBER = 64
 
 
+def is_narrow(template: Template, solver: ExactSolver) -> bool:
+    """Whether the network's dense form is small, and within the solver's limits."""
+    most = min(_MOST_DENSE, solver.work_limit, solver.memory_limit / _BYTES_PER_NUMBER)
+    return DenseLayout.size_of(template) <= most
+
+
 def first_filter(template: Template, strategy: Strategy, seed: int) -> Filter:
     """The filter before any step. It is exact for as long as the engine's limits allow."""
     solver = strategy.shortcut
-    most_numbers = solver.memory_limit / _BYTES_PER_NUMBER
-    if DenseLayout.size_of(template) <= min(_MOST_DENSE, solver.work_limit, most_numbers):
+    if is_narrow(template, solver):
         return DenseFilter.of(template)
     # With no fallback, steps may cost more, unless they would only lead up to a refusal.
     interface_states = math.prod(template.domain.cardinalities[template.interface].tolist())
-    if solver.has_fallback or interface_states > most_numbers:
+    if solver.has_fallback or interface_states * _BYTES_PER_NUMBER > solver.memory_limit:
         solver = replace(solver, work_limit=min(solver.work_limit, _MOST_WORK))
     steps = Steps(template)
     return EliminationFilter(steps, solver, partial(_approximate_step, steps, strategy, seed))

@@ -40,7 +40,7 @@ _ISLANDS = 16
 _WINDOW = 8  # steps
 # An island has as many particles as a step can move with this many table look-ups, within bounds.
 _LOOKUPS = 4e6
-_FEWEST_PARTICLES, _MOST_PARTICLES = 32, 256
+_FEWEST_PARTICLES, _MOST_PARTICLES = 64, 256
 # A variable is slow if the chance of entering some state is always rare, or at times very rare.
 _RARE, _VERY_RARE = 1e-3, 1e-5
 # The particles are short of a state whose probability is within this many times its noise of 0.

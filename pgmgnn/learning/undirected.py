@@ -27,7 +27,7 @@ from pgmgnn.simplify.relevance import Posterior
 # optimum. Elsewhere a slow step may only be crossing a plateau.
 _TIGHT, _LOOSE = 1e-10, 2e-7
 # These are Adam's usual steps and its first rate: from any start, and from one that is near.
-_FROM_AFAR, _FROM_NEAR = (200, 0.15), (50, 0.01)
+_FROM_AFAR, _FROM_NEAR = (200, 0.15), (25, 0.01)
 _BETAS = 0.7, 0.99
 _EXACT_BATCH = 4096  # rows
 
@@ -101,8 +101,16 @@ class FieldLearner:
             gradient = self._loss(vector, factors, of_data, of_model)[1]
             moments = betas * moments + (1 - betas) * [gradient, gradient**2]
             mean, square = moments / (1 - betas ** (step.number + 1))
-            vector -= first_rate * (1 - step.done) ** 2 * mean / (np.sqrt(square) + 1e-8)
+            rate = first_rate * (1 - step.done) ** 2 * (self._trust(of_model) if is_near else 1)
+            vector -= rate * mean / (np.sqrt(square) + 1e-8)
         return Fit(vector, schedule.is_finished)
+
+    def _trust(self, of_model: MarginalEstimate) -> float:
+        """Counts that are much less sure than the data's own would lead a good start astray."""
+        if of_model.error is None:
+            return 1.0
+        noise = 1 / np.sqrt(self.data.size)
+        return float(noise / max(of_model.error.mean(), noise)) ** 2
 
     def _partition(self, factors: Factors, budget: Budget) -> MarginalEstimate:
         question = CountsQuestion(len(factors.log_table))

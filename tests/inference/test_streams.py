@@ -1,6 +1,7 @@
 """Streams, against the unrolled network and against each other."""
 
 import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -216,6 +217,8 @@ def test_memory_does_not_grow(memory_limit, steps):
         for _ in range(2):
             for _ in range(steps):
                 stream.update({"y0": 1})
+            # Python caches the names that numba looks up, to a bounded size.
+            sys._clear_type_cache()
             gc.collect()
             held.append(tracemalloc.get_traced_memory()[0])
     finally:
