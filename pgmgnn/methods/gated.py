@@ -31,7 +31,7 @@ _WORK_PER_MODEL = 10_000  # table entries. Even a small model takes as long as t
 _BYTES_PER_SLOT = 1500
 _SECONDS_PER_SLOT_AND_STEP = 2.5e-7
 _FEW_LOOPS = 0.05  # for each variable
-_SMALL_CHANGE = 0.01  # of a probability, on average
+_SMALL_CHANGE = 0.005  # of a probability, on average
 _LEAST_ERROR = 1e-6  # The network works in float32.
 # With nothing to check it against, the doubt about an unfamiliar model is raised this much.
 _UNFAMILIAR_SCALE, _UNFAMILIAR_DOUBT = 2.0, 0.05
@@ -201,17 +201,16 @@ def largest_per_variable(factors: Factors, values: Floats) -> Floats:
 
 
 def _or_bp(core: Core, inputs: Inputs, states: Floats, is_familiar: bool) -> Floats:
-    """Give the network's beliefs, or BP's if BP has settled and the network sees few short loops.
+    """Give the network's beliefs, or those of a settled BP where the network is likely to harm.
 
-    All that it then knows is what such models tend to be like. That is no ground for a small
-    change, or for any change to a model unlike those it has seen.
+    A small change is as often noise as gain. And without short loops the network knows only what
+    such models tend to be like, which says nothing of an unfamiliar one.
     """
     modes = core.modes
-    loops_per_variable = len(inputs.problem.loops.lengths) / inputs.problem.layout.num_variables
-    if modes.residual >= SETTLED or loops_per_variable >= _FEW_LOOPS:
-        return states
     is_small = np.abs(states - modes.mixed).mean() < _SMALL_CHANGE
-    return modes.mixed if is_small or not is_familiar else states
+    loops_per_variable = len(inputs.problem.loops.lengths) / inputs.problem.layout.num_variables
+    is_blind = loops_per_variable < _FEW_LOOPS and not is_familiar
+    return modes.mixed if modes.residual < SETTLED and (is_small or is_blind) else states
 
 
 def _whole_answer(

@@ -105,7 +105,7 @@ def _losses(examples: Sequence[Example], prediction: Prediction, scales: Tensor)
     errors = _errors(examples, prediction)
     bp_errors = labels.new_tensor([example.bp_error for example in examples])
     log_ratio = (errors + _FLOOR).log() - (bp_errors + _FLOOR).log()
-    judged = errors / scales + (log_ratio + log_ratio.relu()) / 10
+    judged = errors / scales + (log_ratio + 2 * log_ratio.relu()) / 10
     # A source whose weight fell to nothing would get no gradient, and could never come back.
     judged = judged - _PULL_TO_EVEN * grouping.model_means(prediction.log_weights.sum(dim=1))
 

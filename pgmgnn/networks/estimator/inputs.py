@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import entr
 from torch import Tensor
 
 from pgmgnn.model.arrays import Floats
-from pgmgnn.model.factors import Factors
+from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.nn.gated_gnn import Problem
 from pgmgnn.propagation.modes import Modes
 
@@ -20,6 +21,7 @@ class Inputs(NamedTuple):
     problem: Problem
     references: Tensor  # (states, 3) BP's beliefs, both modes mixed, and the second mode
     traits: Tensor  # (TRAITS,)
+    information: Tensor  # (variables, 2)
     residual: float  # BP's
 
     @staticmethod
@@ -30,8 +32,22 @@ class Inputs(NamedTuple):
             Problem.of(core, like),
             like.new_tensor(references),
             like.new_tensor(_traits(core)),
+            like.new_tensor(_information(core, modes.first)),
             modes.residual,
         )
+
+
+def _information(core: Factors, beliefs: Beliefs) -> Floats:
+    """Give each variable its entropy under BP, and its share of its factors' mutual information.
+
+    Where the factors tie up all the entropy, BP's beliefs are not to be trusted, even if they are
+    smooth and have settled. Parity-like factors hide that from every pairwise sign.
+    """
+    entropy = np.add.reduceat(entr(beliefs.states), core.state_start[:-1])
+    joint = np.add.reduceat(entr(beliefs.entries), core.entry_start[:-1])
+    apart = np.add.reduceat(entropy[core.edge_variable], core.edge_start[:-1])
+    shares = (np.maximum(apart - joint, 0) / core.arities).repeat(core.arities)
+    return np.stack([entropy, np.bincount(core.edge_variable, shares, len(entropy))], axis=1)
 
 
 def _traits(core: Factors) -> Floats:

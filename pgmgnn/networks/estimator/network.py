@@ -20,7 +20,7 @@ from pgmgnn.runtime.segments import segment_log_softmax, segment_max, segment_me
 _WIDTH = 32
 _SOURCES = 3  # the network, BP, and BP's two modes mixed
 _GAPS = 3  # the network from BP, the network from the mix, and one mode from the other
-_CLUES = 2 * _GAPS + 4
+_CLUES = 2 * _GAPS + 12
 _LEAST_GAP = 1e-4  # Rounding and BP's tolerance decide smaller ones.
 
 
@@ -120,8 +120,7 @@ class Estimator(Network):
         own = log_beliefs.detach().exp()
         references = torch.cat([inputs.references for inputs in batch])
         traits = torch.stack([inputs.traits for inputs in batch])
-        residuals = traits.new_tensor([inputs.residual for inputs in batch])
-        clues = _clues(grouping, own, references, traits, residuals)
+        clues = _clues(batch, grouping, own, references, traits)
 
         described = self.describe(torch.cat([expected_hidden, clues], dim=1))
         context = grouping.model_means(described)[grouping.variable_model]
@@ -148,13 +147,14 @@ def _grouping(batch: Sequence[Inputs]) -> Grouping:
 
 
 def _clues(
-    grouping: Grouping, own: Tensor, references: Tensor, traits: Tensor, residuals: Tensor
+    batch: Sequence[Inputs], grouping: Grouping, own: Tensor, references: Tensor, traits: Tensor
 ) -> Tensor:
     """Give each variable the signs of error, squashed so that no model lies far from the rest."""
     of_bp, mixed, other = references.unbind(dim=1)
     ends = torch.stack([own, own, of_bp], dim=1), torch.stack([of_bp, mixed, other], dim=1)
     gaps = grouping.hellinger(*ends)
     model = grouping.variable_model
+    residuals = traits.new_tensor([inputs.residual for inputs in batch])
     amounts = [
         gaps,
         grouping.model_means(gaps)[model],
@@ -163,4 +163,11 @@ def _clues(
     ]
     logs = (torch.cat(amounts, dim=1) + _LEAST_GAP).log() / 3 + 1.5
     size_and_degree = softsign(traits[:, :2] - traits.new_tensor([4.0, 1.5]))
-    return torch.cat([logs, size_and_degree[model]], dim=1)
+    information = torch.cat([inputs.information for inputs in batch])
+    totals = grouping.model_means(information) + _LEAST_GAP
+    tied_up = softsign(totals[:, 1:] / totals[:, :1])
+    states_arity_and_zeros = softsign(traits[:, 3:6] - traits.new_tensor([1.0, 2.5, 0.5]))
+    of_models = torch.cat([totals, 3 * tied_up, 3 * states_arity_and_zeros], dim=1)
+    return torch.cat(
+        [logs, size_and_degree[model], 3 * softsign(information), of_models[model]], dim=1
+    )
