@@ -76,5 +76,16 @@ class Costs:
     # Variables. A search for marginal MAP takes a run for each, so past this many it only guesses.
     most_searched_variables: int = 200
 
+    # Dynamic networks.
+
+    # Numbers. Up to this size, a stream's step as one dense HMM beats a call to the executor.
+    most_dense_step: int = 2**16
+    # Work for each step, about half a second. A stream that needs more turns to particles.
+    most_work_per_step: int = 2**25
+    # Numbers. Up to this size, learning on one dense HMM beats eliminating the unrolled network.
+    most_dense_learning: int = 2**19
+    # Steps. A query about the last step of a shorter network goes to the sampler, and not a filter.
+    fewest_filtered_steps: int = 8
+
 
 COSTS = Costs()

@@ -9,6 +9,7 @@ import numpy as np
 
 from pgmgnn.engines.arguments import real_number
 from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, observed, weighted
+from pgmgnn.errors import TooLargeError
 from pgmgnn.execution.strategy import Strategy
 from pgmgnn.io.factor_model import AnyModel, as_factor_model, as_template
 from pgmgnn.methods.method import Ability
@@ -127,7 +128,10 @@ def engine_call(method: Call) -> Call:
             done := observed(engine._domain, keywords["do"], "do")
         ):
             engine = engine._holding(intervened(engine._model, done))
-        return method(engine, *arguments, **keywords)
+        try:
+            return method(engine, *arguments, **keywords)
+        except MemoryError as error:  # An estimate of the memory has missed something.
+            raise TooLargeError(f"this call needs more memory than is free ({error})") from None
 
     return cast(Call, call)
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.engines.arguments import whole_number
 from pgmgnn.engines.distributions import DistributionCalls
 from pgmgnn.engines.evidence import Evidence, Given, observed
@@ -27,8 +28,6 @@ from pgmgnn.model.rows import GAP
 from pgmgnn.queries.marginals import MarginalsQuestion
 from pgmgnn.runtime.budget import Budget
 
-# Steps. A shorter network is left to the sampler, which then has time enough for each variable.
-_FEWEST_FILTERED_STEPS = 8
 # Entries. A filter follows a joint as one more variable, whose table has the square of this.
 _MOST_FILTERED_ENTRIES = 256
 _PLANNING_SHARE = 0.2  # of the time
@@ -228,7 +227,7 @@ class StreamCalls(DistributionCalls):
         if (
             self._model is not self._unrolled
             or given.prior is not self._prior
-            or len(self._domain) < _FEWEST_FILTERED_STEPS * self._template.width
+            or len(self._domain) < COSTS.fewest_filtered_steps * self._template.width
             or not (strategy.can(Ability.DRAWS) and strategy.shortcut.has_fallback)
             or (strategy.elimination and is_narrow(self._template, strategy.elimination))
         ):

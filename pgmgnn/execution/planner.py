@@ -27,10 +27,13 @@ from pgmgnn.methods.rows import RowMethod, RowSolver, RowTask
 from pgmgnn.model.rows import Rows
 from pgmgnn.model.structure import PLANS
 from pgmgnn.runtime.budget import Budget
+from pgmgnn.runtime.memory import require_memory
 from pgmgnn.simplify.conditioning import Conditioning, condition
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.simplify.relevance import Posterior
 from pgmgnn.simplify.submodel import Submodel
+
+_BYTES_PER_STATE = 80  # for pruning's index arrays, and the answer
 
 
 class RowPlan(NamedTuple):
@@ -59,7 +62,9 @@ def _plan_rows(
     question: RowQuestion, prior: Posterior, rows: Rows, method: Method, is_many: bool
 ) -> RowPlan | None:
     factors = prior.factors
-    if factors.num_entries > COSTS.most_entries_for_rows or factors.unary.any() or prior.is_steep:
+    if max(factors.num_entries, len(factors.unary)) > COSTS.most_entries_for_rows:
+        return None
+    if factors.unary.any() or prior.is_steep:
         return None
     if not is_many and Ability.EXACT not in method.abilities:
         return None
@@ -80,6 +85,7 @@ def _plan_rows(
 
 def plan_model(question: Question, given: Posterior, strategy: Strategy, budget: Budget) -> Plan:
     """The plan for one model with its evidence. It raises `TooLargeError` if no method will do."""
+    require_memory(_BYTES_PER_STATE * len(given.factors.unary), "planning")
     ability = question.ability
     methods = strategy.lineup(ability, is_rough=question.max_error is not None)
     methods = [method for method in methods if ability in method.abilities]

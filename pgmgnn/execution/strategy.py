@@ -8,8 +8,6 @@ from operator import or_
 from pgmgnn.costs import COSTS
 from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.exact import ExactSolver, limited
-from pgmgnn.methods.guided import GuidedSampler
-from pgmgnn.methods.hurried import HurriedPropagation
 from pgmgnn.methods.method import Ability, Method
 
 
@@ -60,6 +58,10 @@ class Strategy:
         others = [method for method in able if Ability.EXACT not in method.abilities]
         samples = any(Ability.DRAWS in method.abilities for method in others)
         if (is_rough or is_hurried) and others:
+            # These load numba, which a small exact answer does without.
+            from pgmgnn.methods.guided import GuidedSampler
+            from pgmgnn.methods.hurried import HurriedPropagation
+
             cheap = replace(self.shortcut, work_limit=COSTS.work_before_sampling)
             lineup: list[Method] = [] if self.can(Ability.WHOLE_MODEL) else [cheap]
             if is_hurried and lineup:

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
+from pgmgnn.costs import COSTS
 from pgmgnn.errors import TooLargeError
 from pgmgnn.execution.strategy import Strategy
 from pgmgnn.filtering.dense import DenseFilter, DenseLayout
@@ -16,16 +17,12 @@ from pgmgnn.model.arrays import Ints
 from pgmgnn.model.dynamic import Template
 from pgmgnn.model.factors import Factors
 
-# Numbers. Up to this size, a step of the dense form is faster than a call to the executor.
-_MOST_DENSE = 2**16
-# Work for each step, about half a second. A stream that needs more turns to particles.
-_MOST_WORK = 2**25
 _BYTES_PER_NUMBER = 64
 
 
 def is_narrow(template: Template, solver: ExactSolver) -> bool:
     """Whether the network's dense form is small, and within the solver's limits."""
-    most = min(_MOST_DENSE, solver.work_limit, solver.memory_limit / _BYTES_PER_NUMBER)
+    most = min(COSTS.most_dense_step, solver.work_limit, solver.memory_limit / _BYTES_PER_NUMBER)
     return DenseLayout.size_of(template) <= most
 
 
@@ -37,7 +34,7 @@ def first_filter(template: Template, strategy: Strategy, seed: int) -> Filter:
     # With no fallback, steps may cost more, unless they would only lead up to a refusal.
     interface_states = math.prod(template.domain.cardinalities[template.interface].tolist())
     if solver.has_fallback or interface_states * _BYTES_PER_NUMBER > solver.memory_limit:
-        solver = replace(solver, work_limit=min(solver.work_limit, _MOST_WORK))
+        solver = replace(solver, work_limit=min(solver.work_limit, COSTS.most_work_per_step))
     steps = Steps(template)
     return EliminationFilter(steps, solver, partial(_approximate_step, steps, strategy, seed))
 

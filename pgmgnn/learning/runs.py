@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pgmgnn.costs import COSTS
 from pgmgnn.engines.frames import FrameRows, labels
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.execution.strategy import Strategy
@@ -23,8 +24,6 @@ from pgmgnn.model.rows import GAP, Rows
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.memory import require_memory
 
-# Numbers. Up to this size, the dense form beats elimination on the unrolled network.
-_MOST_DENSE = 2**19
 _BYTES_PER_CELL = 24
 
 
@@ -93,7 +92,7 @@ class Runs:
         """It raises `TimeoutError` if the deadline passes."""
         template = self.template
         terms: list[Term]
-        if DenseLayout.size_of(template) <= _MOST_DENSE:
+        if DenseLayout.size_of(template) <= COSTS.most_dense_learning:
             layout = DenseLayout.of(template)
             states = np.where(self.values == GAP, GAP, self.values + layout.state_start[:-1])
             terms = [_DenseRuns(self, layout, states)]

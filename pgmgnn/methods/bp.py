@@ -9,10 +9,9 @@ import numpy as np
 from pgmgnn.costs import COSTS
 from pgmgnn.elimination.reduction import merge_nested
 from pgmgnn.errors import TooLargeError
-from pgmgnn.methods.bp_rows import RowPropagation
 from pgmgnn.methods.exact import limited
 from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate, each_possible
-from pgmgnn.methods.rows import RowTask
+from pgmgnn.methods.rows import RowSolver, RowTask
 from pgmgnn.model.arrays import Flags, Floats
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors
@@ -45,8 +44,10 @@ class BeliefPropagation(Method):
 
     def planned_for_rows(
         self, conditioning: Conditioning, task: RowTask, is_many: bool
-    ) -> RowPropagation:
+    ) -> RowSolver:
         """It declines where a row alone would get exact marginals for its barren variables."""
+        from pgmgnn.methods.bp_rows import RowPropagation  # It loads numba.
+
         structure = conditioning.structure
         if self.device != "cpu" or not structure.num_factors:
             raise TooLargeError("there are no messages to pass in lanes")

@@ -203,5 +203,6 @@ def test_few_parts(costs):
 
 def test_some_test_moves_every_cost():
     tests = "".join(path.read_text() for path in Path(__file__).parents[1].rglob("*.py"))
-    moved = {side[0] for side in SIDES} | set(re.findall(r"costs\((\w+)=", tests))
+    elsewhere = re.findall(r'(?:costs\(|setattr\(COSTS, ")(\w+)', tests)
+    moved = {side[0] for side in SIDES} | set(elsewhere)
     assert {field.name for field in dataclasses.fields(Costs)} <= moved

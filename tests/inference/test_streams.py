@@ -19,6 +19,7 @@ from pgmgnn import (
     MPLPInference,
     TooLargeError,
 )
+from pgmgnn.costs import COSTS
 from pgmgnn.filtering import choice
 from tests.builders import sprinkler
 
@@ -62,7 +63,7 @@ def evidence_of(findings):
 def test_an_exact_stream_agrees_with_the_unrolled_network(most_dense, case):
     network, findings = case
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(choice, "_MOST_DENSE", most_dense)
+        patch.setattr(COSTS, "most_dense_step", most_dense)
         stream = ExactInference(network).stream()
 
     def check(result, so_far, step):
@@ -109,7 +110,7 @@ def test_particles_follow_any_network(case):
 
 @pytest.mark.parametrize("most_dense", [2**16, 0], ids=["dense", "elimination"])
 def test_an_exact_stream_keeps_a_state_of_any_improbability(most_dense, monkeypatch):
-    monkeypatch.setattr(choice, "_MOST_DENSE", most_dense)
+    monkeypatch.setattr(COSTS, "most_dense_step", most_dense)
     network = network_of(
         {
             (("coin", 0),): [0.5, 0.5],
@@ -280,3 +281,23 @@ def test_a_first_step_that_is_too_wide_goes_to_the_sampler():
             assert result[name] == pytest.approx(truth[name], abs=0.04)
     assert methods[1:] == ["particles"] * 2
     assert rough.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.1)
+
+
+def test_a_step_of_too_much_work_turns_to_particles(costs):
+    network = coupled_chains(12)
+    for work, is_exact in (2**25, True), (1, False):
+        costs(most_work_per_step=work)
+        stream = AutoInference(network).stream()
+        assert [stream.update(seen).exact for seen in readings(network, 3)][-1] == is_exact
+
+
+def test_only_a_long_network_is_filtered(costs):
+    network = coupled_chains(6)
+    inference, evidence = AutoInference(network, memory_limit=TINY), {("y0", 9): 1}
+    stream = inference.stream()
+    for step in range(10):
+        last = stream.update({"y0": 1} if step == 9 else {})
+    for steps, is_filtered in (10, True), (11, False):
+        costs(fewest_filtered_steps=steps)
+        found = inference.query([("x0", 9)], evidence).values
+        assert (found == pytest.approx(last["x0"], abs=1e-12)) == is_filtered

@@ -8,6 +8,7 @@ from pgmpy.models import DynamicBayesianNetwork
 
 from benchmarks.streams import hidden_markov_model, network_of
 from pgmgnn import ExactInference, FactorModel, ImpossibleEvidenceError, learn_parameters
+from pgmgnn.costs import COSTS
 from pgmgnn.learning import runs
 from pgmgnn.learning.data import Data
 from pgmgnn.runtime.budget import FIXED_WORK
@@ -87,7 +88,7 @@ def on_the_simplex(template, counts):
 
 @pytest.mark.parametrize("most_dense", [2**19, 0])
 def test_hidden_states_that_begin_alike_are_told_apart(most_dense, monkeypatch):
-    monkeypatch.setattr(runs, "_MOST_DENSE", most_dense)
+    monkeypatch.setattr(COSTS, "most_dense_learning", most_dense)
     sticky = [[0.9, 0.1], [0.1, 0.9]]
     truth = network_of(PUMP | {(("pump", 1), ("pump", 0)): sticky})
     frame = ExactInference(FactorModel.from_pgmpy(truth, steps=16)).sample(150)

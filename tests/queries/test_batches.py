@@ -5,6 +5,7 @@ from distributed import Client, LocalCluster
 
 from pgmgnn import (
     ExactInference,
+    FactorModel,
     GNNInference,
     ImpossibleEvidenceError,
     LoopyBPInference,
@@ -78,3 +79,10 @@ def test_a_dask_cluster_gives_the_answers_of_one_process(costs, tmp_path):
         tasks_done = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(tasks_done.values()) >= 2
     assert remote == pytest.approx(work("local"), abs=1e-6)
+
+
+def test_a_model_with_too_many_states_for_the_memory_is_refused(monkeypatch):
+    inference = ExactInference(FactorModel.from_factors([2 * 10**6], [], []))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 2**26}))
+    with pytest.raises(TooLargeError, match="planning needs about"):
+        inference.marginals()
