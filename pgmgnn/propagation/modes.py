@@ -21,6 +21,10 @@ from pgmgnn.runtime.compiled import kernel
 # The residual of a run is the largest change that its last sweep made to a probability.
 _FIRST = Schedule(max_sweeps=192, tolerance=1e-7, check_every=24)
 _SECOND = Schedule(max_sweeps=72, tolerance=1e-4, check_every=12)
+# Among gates and constraints, rival explanations drift apart over hundreds of sweeps. A run that
+# moves by less than `_DRIFT` in a sweep is taken to be drifting rather than swinging, and goes on.
+_PATIENT = _FIRST._replace(max_sweeps=808)
+_DRIFT = 0.05
 SETTLED = 1e-3
 _STRONGEST_START = 6.0  # nats
 _LEAST_GAP = 0.05  # Beliefs that are nearer than this are those of one mode.
@@ -41,6 +45,9 @@ def two_modes(factors: Factors) -> Modes:
     wiring = wire(factors)
     messages = np.zeros(wiring.slot_start[-1])
     residual = _settle(wiring, messages, _FIRST)
+    has_gates = factors.has_zero().any() or (factors.arities > 2).any()
+    if has_gates and _FIRST.tolerance <= residual < _DRIFT:
+        residual = _settle(wiring, messages, _PATIENT)
     _, first, terms = read_out(wiring, messages, corrected=residual < SETTLED)
     log_z = factors.constant + float(terms.sum())
     alone = Modes(first, first.states, first.states, residual, log_z)
