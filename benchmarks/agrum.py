@@ -45,7 +45,7 @@ def measure(problem: suites.Problem, sampler: str, seconds: float) -> dict[str, 
     inference.setMinEpsilonRate(0)
     inference.setMaxIter(2**31 - 1)
     inference.setMaxTime(seconds)
-    began = time.perf_counter()
+    began = time.process_time()
     try:
         inference.makeInference()
         hidden = [variable for variable in model.variables if variable not in problem.evidence]
@@ -54,7 +54,7 @@ def measure(problem: suites.Problem, sampler: str, seconds: float) -> dict[str, 
     except gum.GumException:
         error = np.nan
     about = {"family": problem.family, "model": problem.name, "engine": f"pyAgrum {sampler}"}
-    return about | {"time limit": seconds, "seconds": time.perf_counter() - began, "error": error}
+    return about | {"time limit": seconds, "seconds": time.process_time() - began, "error": error}
 
 
 if __name__ == "__main__":

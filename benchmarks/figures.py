@@ -15,18 +15,21 @@ _STYLES = {
     "pyAgrum WeightedSampling": {"color": "C1", "marker": "v"},
     "pyAgrum ImportanceSampling": {"color": "C4", "marker": "d"},
 }
-_LEAST_ERROR, _COLUMNS = 1e-5, 5
+_LEAST_ERROR = 1e-5
+_COLUMNS = 5
 
 
 def error_against_time(rows: pd.DataFrame) -> Figure:
-    """A point is drawn only for a limit at which the whole family ran."""
-    rows = rows[(rows.engine == "bp") | rows["time limit"].notna()].fillna({"time limit": 0})
-    rows = rows.assign(seconds=rows["time limit"].where(rows.engine != "bp", rows.seconds))
+    """One panel for each family. A point is drawn only for a limit at which all its models ran."""
+    rows = rows.fillna({"time limit": 0})
+    # The ablations read the chains of "gnn", and so take its time.
+    seconds = rows.seconds.where(rows.engine == "gnn")
+    shared = seconds.groupby([rows.model, rows["time limit"]]).transform("max")
+    rows = rows.assign(seconds=rows.seconds.fillna(shared))
     families = rows.family.unique()
-    figure = Figure((11, 0.5 + 2 * -(-len(families) // _COLUMNS)), layout="constrained")
-    axes = figure.subplots(
-        -(-len(families) // _COLUMNS), _COLUMNS, sharex=True, sharey=True
-    ).ravel()
+    height = -(-len(families) // _COLUMNS)
+    figure = Figure((11, 0.5 + 2 * height), layout="constrained")
+    axes = figure.subplots(height, _COLUMNS, sharex=True, sharey=True).ravel()
     lines = {}
     for ax, family in zip(axes, families, strict=False):
         own = rows[rows.family == family]
@@ -34,6 +37,7 @@ def error_against_time(rows: pd.DataFrame) -> Figure:
             runs = own[own.engine == engine].groupby("time limit")
             points = runs[["seconds", "error"]].mean()[runs.model.nunique() == own.model.nunique()]
             if len(points):
+                points = points.sort_values("seconds")
                 error = points.error.clip(lower=_LEAST_ERROR)
                 (lines[engine],) = ax.loglog(
                     points.seconds, error, ms=4, **{"label": engine} | style
@@ -43,7 +47,7 @@ def error_against_time(rows: pd.DataFrame) -> Figure:
     for ax in axes[len(families) :]:
         ax.remove()
     figure.legend(handles=list(lines.values()), loc="outside upper center", ncols=3)
-    figure.supxlabel("seconds", size=10)
+    figure.supxlabel("CPU seconds", size=10)
     figure.supylabel("mean Hellinger distance", size=10)
     return figure
 
@@ -73,6 +77,5 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, default=Path("docs/figures"))
     options = parser.parse_args()
     rows = pd.concat(map(pd.read_json, options.rows), ignore_index=True)
-    timed = rows[rows.family.isin(rows.family[rows["time limit"].notna()])]
-    error_against_time(timed).savefig(options.folder / "error-time.png", dpi=90)
+    error_against_time(rows).savefig(options.folder / "error-time.png", dpi=90)
     stated_against_actual(rows).savefig(options.folder / "error-bars.png", dpi=90)
