@@ -206,8 +206,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for row in group(options):
                 print(f"| {' | '.join(format_row(*row))} |", flush=True)
     if "bandwidth" in options.only:
-        copy, sweep = (run("streaming", kind)["answer"] for kind in ("copy", "sweep"))
-        print(f"\nA large copy moves {copy:.1f} GB/s, and BP on a 1000x1000 grid {sweep:.1f} GB/s.")
+        copy = run("streaming", "copy")
+        sweeps = run("streaming", "sweep")
+        print(
+            f"\nA large copy moves {copy['answer']:.1f} GB/s, and BP on a 1000x1000 grid "
+            f"{sweeps['answer']:.1f} GB/s, in {jobs.STREAMED_SWEEPS / sweeps['warm']:.0f} sweeps "
+            "a second."
+        )
 
 
 if __name__ == "__main__":

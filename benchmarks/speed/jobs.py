@@ -18,6 +18,8 @@ import numpy as np
 from benchmarks import scenes
 from benchmarks.scenes import grid_arrays
 
+STREAMED_SWEEPS = 20
+
 
 def our_grid(engine, side, states, options):
     import pgmgnn
@@ -142,6 +144,7 @@ def streaming(kind):
     from concurrent.futures import ThreadPoolExecutor
 
     from pgmgnn import FactorModel
+    from pgmgnn.propagation.binary import Odds
     from pgmgnn.propagation.iteration import iterate_in_threads
     from pgmgnn.propagation.schedule import Schedule
     from pgmgnn.propagation.wiring import wire
@@ -156,11 +159,16 @@ def streaming(kind):
                 list(pool.map(np.copyto, target, source))
     else:
         wiring = wire(prune(FactorModel.pairwise(*grid_arrays(1000, 2)).factors).factors)
-        messages, sweeps = np.zeros(wiring.slot_start[-1]), 20
-        # Messages are read twice and written once, their states read twice, and the tables once.
-        moved = sweeps * (
-            3 * messages.nbytes + 2 * wiring.slot_state.nbytes + wiring.weights.nbytes
-        )
+        messages = np.zeros(wiring.slot_start[-1])
+        sweeps = STREAMED_SWEEPS
+        odds = Odds.of(wiring, messages, np.zeros(0))
+        # Adding up reads a list of the edges, their messages and variables, and the unaries, and
+        # writes the totals. The update reads the totals, the variables and the tables, and reads
+        # and writes the messages.
+        edges = wiring.factors.edge_variable
+        adding_up = edges, odds.messages, odds.edge_variable, odds.unary, odds.totals
+        update = odds.totals, odds.edge_variable, odds.weights, odds.messages, odds.messages
+        moved = sweeps * sum(array.nbytes for array in (*adding_up, *update))
 
         def work():
             iterate_in_threads(wiring, messages, Schedule(max_sweeps=sweeps))

@@ -1,21 +1,24 @@
 """Sweeping on the CPU until the messages settle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pgmgnn.model.arrays import Floats, Ints
+from pgmgnn.propagation.binary import Odds, add_up_odds, has_odds, sweep_odds, write_messages
 from pgmgnn.propagation.schedule import Convergence, Schedule, converge
 from pgmgnn.propagation.sweeps import Turns, shards, sweep_run, sweeper
 from pgmgnn.propagation.wiring import Wiring, softmax, total_messages
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.compiled import kernel
-from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
+from pgmgnn.runtime.threads import ThreadMap, even_shares, thread_count, thread_map
 
 _SLACK = 0.5  # of the tolerance
 _ZERO = np.int64(0)  # for a literal, numba would compile `sweep_run` a second time
+
+Result = TypeVar("Result")
 
 
 def iterate(
@@ -28,30 +31,87 @@ def iterate(
     """Update `messages` in place. Factors that take turns keep to one thread."""
     if not schedule.tolerance:  # on a small model, each pause costs as much as several sweeps
         schedule = schedule._replace(check_every=max(schedule.max_sweeps, 1))
-    factors, totals = wiring.factors, np.empty_like(wiring.factors.unary)
+    factors = wiring.factors
     if schedule.in_turn:
+        totals = np.empty_like(factors.unary)
         turns = Turns(1, _SLACK * schedule.tolerance, np.full(len(messages), np.inf))
         in_turn = partial(_advance_in_turn, wiring, messages, totals, schedule, turns)
         return converge(in_turn, schedule, budget, factors.num_entries)
 
-    sweep = partial(sweeper(wiring), wiring, messages, totals, schedule.damping)
-    add_up = partial(_add_up, wiring, messages, totals)
-    of_factors = shards(wiring, threads) if threads > 1 else [(0, factors.num_factors)]
-    of_variables = [
-        (_edges_between(factors.edge_variable, *share), *factors.state_start[list(share)].tolist())
-        for share in even_shares(factors.num_variables, threads)
-    ]
     edge_rho = wiring.rho.repeat(factors.arities) if (wiring.rho != 1).any() else wiring.rho[:0]
+    with thread_map(threads) as each:
+        of_variables = even_shares(factors.num_variables, threads)
+        edges = each(partial(_edges_between, factors.edge_variable), of_variables)
+        team = _Team(each, shards(wiring, threads), of_variables, edges)
+        iterate_at_once = _iterate_odds if has_odds(wiring) else _iterate_slots
+        return iterate_at_once(wiring, messages, edge_rho, team, schedule, budget)
+
+
+class _Team(NamedTuple):
+    """Threads, each with a range of factors to update and a range of variables to add up."""
+
+    each: ThreadMap
+    of_factors: list[tuple[int, int]]
+    of_variables: list[tuple[int, int]]
+    edges: list[Ints]  # those of each range of variables
+
+    def run(
+        self, function: Callable[..., Result], shares: Sequence[tuple[object, ...]]
+    ) -> list[Result]:
+        return self.each(lambda arguments: function(*arguments), shares)
+
+
+def _iterate_slots(
+    wiring: Wiring,
+    messages: Floats,
+    edge_rho: Floats,
+    team: _Team,
+    schedule: Schedule,
+    budget: Budget,
+) -> Convergence:
+    factors = wiring.factors
+    totals = np.empty_like(factors.unary)
+    sweep = partial(sweeper(wiring), wiring, messages, totals, schedule.damping)
+    add_up = partial(_add_up, wiring, messages, totals, edge_rho)
+    of_states = [
+        (edges, *factors.state_start[list(share)].tolist())
+        for edges, share in zip(team.edges, team.of_variables, strict=True)
+    ]
 
     def advance(first: int, last: int, measured: bool) -> float:
         for step in range(first + 1, last + 1):
             before = messages.copy() if measured and step == last else messages
-            each(partial(_with_each, partial(add_up, edge_rho)), of_variables)
-            each(partial(_with_each, sweep), of_factors)
+            team.run(add_up, of_states)
+            team.run(sweep, team.of_factors)
         return _residual(wiring, before, messages, totals) if measured else np.inf
 
-    with thread_map(threads) as each:
-        return converge(advance, schedule, budget, factors.num_entries)
+    return converge(advance, schedule, budget, factors.num_entries)
+
+
+def _iterate_odds(
+    wiring: Wiring,
+    messages: Floats,
+    edge_rho: Floats,
+    team: _Team,
+    schedule: Schedule,
+    budget: Budget,
+) -> Convergence:
+    odds = Odds.of(wiring, messages, edge_rho)
+    of_variables = [
+        (edges, *share) for edges, share in zip(team.edges, team.of_variables, strict=True)
+    ]
+
+    def advance(first: int, last: int, measured: bool) -> float:
+        residuals = []
+        for step in range(first + 1, last + 1):
+            team.run(partial(add_up_odds, odds), of_variables)
+            sweep = partial(sweep_odds, odds, schedule.damping, measured and step == last)
+            residuals = team.run(sweep, team.of_factors)
+        return max(residuals, default=0.0) if measured else np.inf
+
+    convergence = converge(advance, schedule, budget, wiring.factors.num_entries)
+    team.run(partial(write_messages, odds, messages), team.of_factors)
+    return convergence
 
 
 def iterate_in_threads(
@@ -60,12 +120,8 @@ def iterate_in_threads(
     return iterate(wiring, messages, schedule, budget, thread_count(wiring.factors.num_entries))
 
 
-def _with_each(function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    function(*arguments)
-
-
-def _edges_between(edge_variable: Ints, first: int, last: int) -> Ints:
-    return np.flatnonzero((first <= edge_variable) & (edge_variable < last))
+def _edges_between(edge_variable: Ints, variables: tuple[int, int]) -> Ints:
+    return np.flatnonzero((variables[0] <= edge_variable) & (edge_variable < variables[1]))
 
 
 @kernel

@@ -11,6 +11,7 @@ from pgmgnn.propagation.contraction import MESSAGE_FLOOR, UNDERFLOW
 from pgmgnn.propagation.wiring import Wiring, fill_table, have_one_table
 from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.elementary import exp_of_negative, log_of_positive
+from pgmgnn.runtime.maximum import larger
 
 _MOST_STATES = 16  # past this, a run's own tables do not stay in cache
 
@@ -104,7 +105,7 @@ def _peak_at_zero(values: Floats) -> None:
     peaks = values[0].copy()
     for row in range(1, len(values)):
         for column in range(len(peaks)):
-            peaks[column] = max(peaks[column], values[row, column])
+            peaks[column] = larger(peaks[column], values[row, column])
     for row in range(len(values)):
         for column in range(len(peaks)):
             values[row, column] -= peaks[column]
@@ -132,10 +133,10 @@ def _apply_tables(wiring: Wiring, first: int, cavity: Floats, new: Floats) -> bo
                 cell[at] = tables[np.uint64(start + a * size + b + at * stride)]
             if wiring.maximise:
                 for one in range(second):
-                    new[a, one] = max(new[a, one], cell[one] + cavity[b, one])
+                    new[a, one] = larger(new[a, one], cell[one] + cavity[b, one])
                 for one in range(second):
                     other = cell[one] + cavity[a, second + one]
-                    new[b, second + one] = max(new[b, second + one], other)
+                    new[b, second + one] = larger(new[b, second + one], other)
             else:
                 for one in range(second):
                     new[a, one] += cell[one] * cavity[b, one]
@@ -155,7 +156,7 @@ def _maximise_over_distance(cavity: Floats, costs: Floats, cap: float, new: Floa
         source = step if step < size - 1 else 2 * size - 2 - step
         here, there = new[source + (1 if step < size - 1 else -1)], new[source]
         for column in range(columns):
-            here[column] = max(here[column], there[column] - costs[column])
+            here[column] = larger(here[column], there[column] - costs[column])
 
 
 @kernel

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmgnn.model.arrays import Floats, Ints, starts
+from pgmgnn.propagation.binary import binary_sums
 from pgmgnn.propagation.contraction import (
     LOG_SUM,
     MAX_SUM,
@@ -28,7 +29,9 @@ from pgmgnn.runtime.compiled import inlined, kernel
 from pgmgnn.runtime.elementary import exp_of_negative, log_of_positive
 
 # Factors in a run. A power of two would crowd a run's columns into a few sets of the cache.
-_BINARY_RUN, _RUN, _SHORT_RUN = 240, 80, 24
+_RUN = 80
+_SHORT_RUN = 24
+_WHOLE_RUNS = 240  # a multiple of every kind of run
 
 
 class Turns(NamedTuple):
@@ -51,8 +54,7 @@ def sweeper(wiring: Wiring) -> Callable[[Wiring, Floats, Floats, float, int, int
     factors = wiring.factors
     if len(factors.edge_variable) < 4 * _RUN or factors.arities.mean() > 2.5:
         return _sweep_any
-    is_binary = factors.num_entries == 4 * factors.num_factors and not wiring.maximise
-    return _sweep_binary_runs if is_binary else sweep_pair_runs
+    return sweep_pair_runs
 
 
 @kernel
@@ -65,21 +67,6 @@ def _sweep_any(
     last: int,
 ) -> None:
     sweep_run(wiring, messages, totals, damping, Turns(0, 0.0, messages), first, last)
-
-
-@kernel
-def _sweep_binary_runs(
-    wiring: Wiring,
-    messages: Floats,
-    totals: Floats,
-    damping: float,
-    first: int,
-    last: int,
-) -> None:
-    for start in range(first, last, _BINARY_RUN):
-        stop = min(start + _BINARY_RUN, last)
-        if not _sweep_binary(wiring, messages, totals, damping, start, stop):
-            _sweep_any(wiring, messages, totals, damping, start, stop)
 
 
 @kernel
@@ -100,57 +87,15 @@ def sweep_pair_runs(
 
 def shards(wiring: Wiring, count: int) -> list[tuple[int, int]]:
     """Ranges of factors with about equal work. Their runs are the same however many there are."""
-    work = starts(wiring.factors.table_sizes)
-    cuts = work.searchsorted(np.linspace(0, work[-1], count + 1)[1:-1]) // _BINARY_RUN * _BINARY_RUN
+    if count == 1:
+        return [(0, len(wiring.rho))]
+    work = (
+        starts(wiring.factors.table_sizes)
+        if wiring.factors.is_shared
+        else wiring.factors.entry_start
+    )
+    cuts = work.searchsorted(work[-1] * np.arange(1, count) // count) // _WHOLE_RUNS * _WHOLE_RUNS
     return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(wiring.rho)})))
-
-
-@inlined
-def _binary_sums(
-    table: Floats, first: int, keep: int, drop: int, cavity: float, odds: float
-) -> tuple[float, float]:
-    """The message of a 2 x 2 table whose axes have the strides `keep` and `drop`.
-
-    `cavity` is the other variable's log odds, and `odds` is exp(-|cavity|).
-    """
-    at = np.uint64
-    low, high = (odds if cavity > 0 else 1.0), (1.0 if cavity > 0 else odds)
-    off = table[at(first)] * low + table[at(first + drop)] * high
-    return off, table[at(first + keep)] * low + table[at(first + keep + drop)] * high
-
-
-@kernel
-def _sweep_binary(
-    wiring: Wiring,
-    messages: Floats,
-    totals: Floats,
-    damping: float,
-    first: int,
-    last: int,
-) -> bool:
-    """A run of 2 x 2 factors at once, in loops that vectorise. On underflow it does nothing."""
-    size, base = 2 * (last - first), wiring.slot_start[wiring.factors.edge_start[first]]
-    own, states = messages[base : base + 2 * size], wiring.slot_state[base : base + 2 * size]
-    weights = wiring.weights[wiring.factors.entry_start[first] :]
-    old, cavity, new = np.empty(size), np.empty(size), np.empty(size)
-    for edge in range(size):
-        old[edge] = own[2 * edge + 1] - own[2 * edge]
-        cavity[edge] = totals[states[2 * edge + 1]] - totals[states[2 * edge]] - old[edge]
-    for edge in range(size):
-        new[edge] = exp_of_negative(-abs(cavity[edge]))
-    underflows = False
-    for factor in range(last - first):
-        a, b = 2 * factor, 2 * factor + 1
-        off_a, on_a = _binary_sums(weights, 4 * factor, 2, 1, cavity[b], new[b])
-        off_b, on_b = _binary_sums(weights, 4 * factor, 1, 2, cavity[a], new[a])
-        new[a], new[b] = on_a / off_a, on_b / off_b
-        underflows |= min(off_a, on_a, off_b, on_b) < UNDERFLOW
-    if underflows:
-        return False
-    for edge in range(size):
-        odds = damping * old[edge] + (1 - damping) * log_of_positive(new[edge])
-        own[2 * edge], own[2 * edge + 1] = min(-odds, 0.0), min(odds, 0.0)
-    return True
 
 
 @kernel
@@ -199,8 +144,8 @@ def sweep_run(
             old_b = messages[at(base + 3)] - messages[at(base + 2)]
             a = totals[states[at(base + 1)]] - totals[states[at(base)]] - old_a
             b = totals[states[at(base + 3)]] - totals[states[at(base + 2)]] - old_b
-            off_a, on_a = _binary_sums(weights, entry, 2, 1, b, np.exp(-abs(b)))
-            off_b, on_b = _binary_sums(weights, entry, 1, 2, a, np.exp(-abs(a)))
+            off_a, on_a = binary_sums(weights, entry, 2, 1, b, np.exp(-abs(b)))
+            off_b, on_b = binary_sums(weights, entry, 1, 2, a, np.exp(-abs(a)))
             if min(off_a, on_a, off_b, on_b) >= UNDERFLOW:
                 a = damping * old_a + (1 - damping) * np.log(on_a / off_a)
                 b = damping * old_b + (1 - damping) * np.log(on_b / off_b)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pgmgnn import LoopyBPInference
 from pgmgnn.io.pyg.factor_graph import factor_graph
+from pgmgnn.propagation.binary import has_odds
 from pgmgnn.propagation.iteration import iterate
 from pgmgnn.propagation.schedule import Schedule
 from pgmgnn.propagation.update import factor_update, iterate_on
@@ -28,6 +29,23 @@ def test_the_compiled_update_equals_the_torch_one(case, maximise, sharpness, wei
     messages, expected = np.zeros((2, wiring.slot_start[-1]))
     schedule = Schedule(max_sweeps=6, damping=0.3)
     residual, _ = iterate(wiring, messages, schedule)
+    expected_residual, _ = iterate_on("cpu", wiring, expected, schedule)
+    assert messages == pytest.approx(expected, abs=1e-8)
+    assert residual == pytest.approx(expected_residual, abs=1e-8)
+
+
+@pytest.mark.parametrize("sharpness", [1, 400])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_log_odds_give_the_messages_of_the_torch_update(sharpness, threads):
+    """The grid has several runs of factors, and a zero in every fifth table."""
+    factors = prune(grid(20, 0.8).factors).factors
+    log_table = sharpness * factors.log_table
+    log_table[1::20] = -np.inf
+    wiring = wire(factors._replace(log_table=log_table), rho=np.linspace(0.3, 1, 760))
+    assert has_odds(wiring)
+    messages, expected = np.zeros((2, wiring.slot_start[-1]))
+    schedule = Schedule(max_sweeps=6, damping=0.3)
+    residual, _ = iterate(wiring, messages, schedule, threads=threads)
     expected_residual, _ = iterate_on("cpu", wiring, expected, schedule)
     assert messages == pytest.approx(expected, abs=1e-8)
     assert residual == pytest.approx(expected_residual, abs=1e-8)
