@@ -30,7 +30,7 @@ class Buckets(NamedTuple):
 
 def plan_buckets(factors: Factors, order: Ints) -> Buckets:
     """`order` may leave variables out. The factors must be pruned."""
-    position = len(order) + np.arange(factors.num_variables)
+    position = len(order) + np.arange(factors.num_variables, 0, -1)
     position[order] = np.arange(len(order))
     scope_start, scopes, bucket = _trace(factors, order, position)
 
@@ -96,11 +96,12 @@ def _trace(factors: Factors, order: Ints, position: Ints) -> tuple[Ints, Ints, I
                     variable = scopes[edge]
                     if seen_in[variable] != step:
                         seen_in[variable] = step
-                        # The next variable to go varies fastest, so its bucket reads in order.
+                        # The last variables to go vary fastest. Most of the large tables have them,
+                        # so later buckets read long runs in order.
                         slot = len(scopes)
                         scopes.append(variable)
                         while slot > scope_start[-1] and (
-                            position[scopes[slot - 1]] < position[variable]
+                            position[scopes[slot - 1]] > position[variable]
                         ):
                             scopes[slot] = scopes[slot - 1]
                             slot -= 1

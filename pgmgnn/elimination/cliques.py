@@ -1,4 +1,8 @@
-"""Walking over a bucket's clique. It is never stored, but scored in blocks that stay in cache."""
+"""Walking over a bucket's clique. It is never stored, but scored in blocks that stay in cache.
+
+A block has one row of cells for each state of the bucket's variable. Zeros often rule out a whole
+row, and no work is then spent on it. The other rows are *live*.
+"""
 
 from typing import NamedTuple
 
@@ -7,10 +11,11 @@ import numpy as np
 from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets, place_of
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Factors
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, inlined, kernel
 from pgmgnn.runtime.elementary import exp_of_negative
+from pgmgnn.runtime.maximum import larger
 
-_BLOCK = 256
+_BLOCK = 512
 # How an input's entries lie over a block. The first two need no look-up, and vectorise.
 CONSTANT, CONSECUTIVE, SCATTERED = range(3)
 _LOWEST = float(np.finfo(float).min)  # stands in for a peak of -inf, which would give NaN
@@ -50,15 +55,13 @@ def start_walk(factors: Factors, buckets: Buckets, bucket: int, with_factors: bo
     state_start, variable = factors.state_start, buckets.variable[bucket]
     inputs = inputs_of(buckets, bucket)
     # In a small bucket, allocating takes longer than the arithmetic.
-    by_input, by_axis = np.zeros((5, len(inputs)), np.int64), np.zeros((2, len(axes)), np.int64)
-    step, base, layout = by_input[0], by_input[1], by_input[2]
-    input_starts, input_sizes = by_input[3], by_input[4]
-    sizes, counters = by_axis[0], by_axis[1]
-    strides, scales = np.zeros((len(inputs), len(axes)), np.int64), np.empty(len(inputs))
+    by_input = np.zeros((3, len(inputs)), np.int64)
+    input_starts, input_sizes, step = by_input[0], by_input[1], by_input[2]
+    strides = np.zeros((len(inputs), len(axes)), np.int64)
+    scales = np.empty(len(inputs))
     for index, table in enumerate(inputs):
-        base[index], scales[index] = place_of(factors, buckets, table)
-        input_starts[index] = base[index]
-        if with_factors or base[index] >= len(factors.log_table):
+        input_starts[index], scales[index] = place_of(factors, buckets, table)
+        if with_factors or input_starts[index] >= len(factors.log_table):
             input_sizes[index] = buckets.entry_start[table + 1] - buckets.entry_start[table]
         for edge in range(buckets.scope_start[table], buckets.scope_start[table + 1]):
             if buckets.scopes[edge] == variable:
@@ -67,27 +70,60 @@ def start_walk(factors: Factors, buckets: Buckets, bucket: int, with_factors: bo
                 if axes[axis] == buckets.scopes[edge]:
                     strides[index, axis] = buckets.strides[edge]
 
+    sizes = np.empty(len(axes), np.int64)
     for axis, member in enumerate(axes):
         sizes[axis] = state_start[member + 1] - state_start[member]
-    outer, block = len(axes), 1
-    while outer and (block == 1 or block * sizes[outer - 1] <= _BLOCK):
-        outer -= 1
-        block *= sizes[outer]
-    within = np.zeros((len(inputs), block), np.int64)
-    for index in range(len(inputs)):
-        filled = 1
-        for axis in range(len(axes) - 1, outer - 1, -1):
-            for cell in range(filled, filled * sizes[axis]):
-                within[index, cell] = within[index, cell - filled] + strides[index, axis]
-            filled *= sizes[axis]
-        layout[index] = _layout(within[index])
     if variable == NO_VARIABLE:
         first_state, unary = -1, np.zeros(1)
     else:
         first_state = state_start[variable]
         unary = factors.unary[first_state : state_start[variable + 1]]
+    start = place_of(factors, buckets, output)[0]
+    return new_walk(
+        start, first_state, input_starts, input_sizes, scales, unary, step, sizes, strides
+    )
+
+
+@kernel
+def new_walk(
+    output: int,
+    first_state: int,
+    input_starts: Ints,
+    input_sizes: Ints,
+    scales: Floats,
+    unary: Floats,
+    step: Ints,
+    sizes: Ints,
+    strides: Ints,
+) -> Walk:
+    """A walk at its start. `sizes` has all of the output's axes, and the last make up a block."""
+    count = len(input_starts)
+    outer = len(sizes)
+    block = 1
+    while outer and (block == 1 or block * sizes[outer - 1] <= _BLOCK):
+        outer -= 1
+        block *= sizes[outer]
+    integers = np.zeros(2 * count + outer, np.int64)
+    layout, base, counters = integers[:count], integers[count : 2 * count], integers[2 * count :]
+    within = np.empty((count, block), np.int64)
+    for index in range(count):
+        within[index, 0] = 0
+        filled = 1
+        for axis in range(len(sizes) - 1, outer - 1, -1):
+            stride = strides[index, axis]
+            if filled == 1:
+                for value in range(sizes[axis]):
+                    within[index, value] = value * stride
+            else:
+                for value in range(1, sizes[axis]):
+                    for cell in range(filled):
+                        entry = within[index, cell] + value * stride
+                        within[index, np.uint64(value * filled + cell)] = entry
+            filled *= sizes[axis]
+        layout[index] = _layout(within[index])
+        base[index] = input_starts[index]
     return Walk(
-        place_of(factors, buckets, output)[0],
+        output,
         first_state,
         input_starts,
         input_sizes,
@@ -99,11 +135,11 @@ def start_walk(factors: Factors, buckets: Buckets, bucket: int, with_factors: bo
         base,
         sizes[:outer],
         strides,
-        counters[:outer],
+        counters,
     )
 
 
-@kernel
+@borrowing
 def _layout(within: Ints) -> int:
     if within[-1] == 0:
         return CONSTANT
@@ -113,7 +149,7 @@ def _layout(within: Ints) -> int:
     return CONSECUTIVE
 
 
-@kernel
+@borrowing
 def seek_share(walk: Walk, shares: int, share: int) -> tuple[int, int]:
     """Move to the first block of one of several equal runs. Returns its range of output entries."""
     blocks = 1
@@ -124,7 +160,7 @@ def seek_share(walk: Walk, shares: int, share: int) -> tuple[int, int]:
     return first * walk.within.shape[1], last * walk.within.shape[1]
 
 
-@kernel
+@borrowing
 def seek(walk: Walk, block: int) -> None:
     """From the start of a walk."""
     rest = block
@@ -134,7 +170,7 @@ def seek(walk: Walk, block: int) -> None:
             walk.base[index] += walk.counters[axis] * walk.strides[index, axis]
 
 
-@kernel
+@borrowing
 def next_block(walk: Walk) -> None:
     for axis in range(len(walk.sizes) - 1, -1, -1):
         move = 1 if walk.counters[axis] + 1 < walk.sizes[axis] else 1 - walk.sizes[axis]
@@ -145,31 +181,146 @@ def next_block(walk: Walk) -> None:
             return
 
 
-@kernel
-def score_block(walk: Walk, values: Floats, scores: Floats, peaks: Floats) -> None:
-    """The clique's log values, (states, block), and their maximum over the states."""
-    peaks[:] = -np.inf
+@borrowing
+def score_block(
+    walk: Walk, values: Floats, scores: Floats, live: Ints, peaks: Floats, partial: Floats
+) -> int:
+    """Write the log values of the live rows, their states, and each cell's maximum over them.
+
+    It returns the number of live rows. A caller that needs only the maxima may pass `scores` with
+    one row. `partial` is a row to work in, which must hold zeros when the walk begins.
+    """
+    cells = range(len(peaks))
+    for cell in cells:
+        peaks[cell] = -np.inf
+    last = -1  # This input is added in the same loop that finds the maxima.
+    varying = 0
+    for index in range(len(walk.layout)):
+        last = index if walk.layout[index] == CONSECUTIVE else last
+        varying += walk.layout[index] != CONSTANT
+    count = 0
     for state in range(len(walk.unary)):
-        row, shared = scores[state], walk.unary[state]
-        row[:] = 0.0
-        for index, layout in enumerate(walk.layout):
-            first, scale = walk.base[index] + state * walk.step[index], walk.scales[index]
-            if layout == CONSTANT:
-                shared += scale * values[first]
-            elif layout == CONSECUTIVE:
-                for cell in range(len(row)):
-                    row[cell] += scale * values[np.uint64(first + cell)]  # no wraparound test
-            else:
-                for cell in range(len(row)):
-                    row[cell] += scale * values[np.uint64(first + walk.within[index, cell])]
-        for cell in range(len(row)):
-            row[cell] += shared
-            peaks[cell] = max(peaks[cell], row[cell])
+        shared = _shared_score(walk, values, state)
+        if shared == -np.inf:
+            continue
+        row = np.uint64(min(count, len(scores) - 1))
+        live[count] = state
+        count += 1
+        if varying > (last >= 0):
+            _add_inputs(walk, values, state, last, partial)
+        if last < 0:
+            for cell in cells:
+                score = partial[cell] + shared
+                scores[row, cell] = score
+                peaks[cell] = larger(peaks[cell], score)
+        else:
+            first = _first_entry(walk, last, state)
+            scale = walk.scales[last]
+            for cell in cells:
+                score = partial[cell] + scale * values[first + np.uint64(cell)] + shared
+                scores[row, cell] = score
+                peaks[cell] = larger(peaks[cell], score)
+    return count
+
+
+@borrowing
+def lone_matrix(walk: Walk) -> int:
+    """The only input that varies along a row, if there is just one and it is consecutive; or -1."""
+    lone = -1
+    for index in range(len(walk.layout)):
+        if walk.layout[index] == CONSECUTIVE and lone < 0:
+            lone = index
+        elif walk.layout[index] != CONSTANT:
+            return -1
+    return lone
+
+
+@borrowing
+def maximise_block(walk: Walk, values: Floats, matrix: int, shared: Floats, peaks: Floats) -> None:
+    """The maxima of `score_block`, where they are a matrix times a vector in max-plus algebra.
+
+    It takes four rows at a time, since the stores would otherwise take longer than the arithmetic.
+    `shared` is room for the vector.
+    """
+    for state in range(len(shared)):
+        shared[state] = walk.unary[state]
+    for index in range(len(walk.layout)):
+        if index != matrix:
+            for state in range(len(shared)):
+                shared[state] += walk.scales[index] * values[_first_entry(walk, index, state)]
+    for cell in range(len(peaks)):
+        peaks[cell] = -np.inf
+    scale = walk.scales[matrix]
+    last = len(shared) - 1
+    for a in range(0, len(shared), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        terms = shared[a], shared[b], shared[c], shared[d]
+        rows = (
+            _first_entry(walk, matrix, a),
+            _first_entry(walk, matrix, b),
+            _first_entry(walk, matrix, c),
+            _first_entry(walk, matrix, d),
+        )
+        for cell in range(np.uint64(len(peaks))):
+            upper = max(
+                scale * values[rows[0] + cell] + terms[0], scale * values[rows[1] + cell] + terms[1]
+            )
+            lower = max(
+                scale * values[rows[2] + cell] + terms[2], scale * values[rows[3] + cell] + terms[3]
+            )
+            peaks[cell] = larger(peaks[cell], max(upper, lower))
+
+
+@borrowing
+def _first_entry(walk: Walk, index: int, state: int) -> np.uint64:
+    """Where an input's entries for a row start. An unsigned index spares numba a test."""
+    return np.uint64(walk.base[index] + state * walk.step[index])
+
+
+@borrowing
+def _add_inputs(walk: Walk, values: Floats, state: int, left_out: int, row: Floats) -> None:
+    """Write the sum of the inputs that vary along a row, but for one."""
+    for cell in range(len(row)):
+        row[cell] = 0.0
+    for index in range(len(walk.layout)):
+        first = _first_entry(walk, index, state)
+        scale = walk.scales[index]
+        if walk.layout[index] == SCATTERED:
+            for cell in range(len(row)):
+                row[cell] += scale * values[first + np.uint64(walk.within[index, cell])]
+        elif walk.layout[index] == CONSECUTIVE and index != left_out:
+            for cell in range(len(row)):
+                row[cell] += scale * values[first + np.uint64(cell)]
+
+
+@borrowing
+def _shared_score(walk: Walk, values: Floats, state: int) -> float:
+    """The terms that all cells of a row have, or -inf if one input rules the whole row out."""
+    shared = walk.unary[state]
+    for index in range(len(walk.layout)):
+        first = _first_entry(walk, index, state)
+        if walk.layout[index] == CONSTANT:
+            shared += walk.scales[index] * values[first]
+    for index in range(len(walk.layout)):
+        first = _first_entry(walk, index, state)
+        if shared == -np.inf or values[first] > -np.inf:
+            continue
+        is_live = False
+        for cell in range(walk.within.shape[1]):
+            is_live = values[first + np.uint64(walk.within[index, cell])] > -np.inf
+            if is_live:
+                break
+        shared = shared if is_live else -np.inf
+    return shared
 
 
 @kernel
 def exponentiate(scores: Floats, peaks: Floats, totals: Floats) -> None:
     """Replace scores by exp(score - peak), and sum those over the states."""
+    if len(scores) == 1:
+        for cell in range(len(peaks)):
+            scores[0, cell] = totals[cell] = 1.0 if peaks[cell] > -np.inf else 0.0
+        return
     if len(scores) == 2:  # one of the two is 1
         for cell in range(len(peaks)):
             off, on = scores[0, cell], scores[1, cell]
@@ -180,7 +331,7 @@ def exponentiate(scores: Floats, peaks: Floats, totals: Floats) -> None:
         return
     totals[:] = 0.0
     for state in range(len(scores)):
-        row = scores[state]
         for cell in range(len(peaks)):
-            row[cell] = exp_of_negative(row[cell] - max(peaks[cell], _LOWEST))
-            totals[cell] += row[cell]
+            weight = exp_of_negative(scores[state, cell] - max(peaks[cell], _LOWEST))
+            scores[state, cell] = weight
+            totals[cell] += weight

@@ -1,9 +1,9 @@
 """Going back down the buckets to choose states: the best ones, or draws.
 
-Each variable is chosen given those that were eliminated after it. `chosen` has a row for each
-variable and a column for each draw, so that the inner loops run over the draws. Each variable has
-a random stream of its own, so that its draws do not depend on which other variables are drawn, or
-on how many draws are made at a time.
+Each variable is chosen given those that were eliminated after it. For draws, `chosen` has a row
+for each variable and a column for each draw, so that the inner loops run over the draws. Each
+variable has a random stream of its own, so that its draws do not depend on which other variables
+are drawn, or on how many draws are made at a time.
 """
 
 import numpy as np
@@ -12,7 +12,8 @@ from pgmgnn.elimination.buckets import NO_VARIABLE, Buckets, place_of
 from pgmgnn.elimination.cliques import exponentiate, inputs_of
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Factors
-from pgmgnn.runtime.compiled import kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
+from pgmgnn.runtime.maximum import larger
 from pgmgnn.runtime.streams import Streams, uniform
 from pgmgnn.runtime.threads import slices
 
@@ -67,7 +68,7 @@ def _score(
     for state in range(len(unary)):
         for column in range(count):
             scores[state, column] += unary[state]
-            peaks[column] = max(peaks[column], scores[state, column])
+            peaks[column] = larger(peaks[column], scores[state, column])
     return scores, peaks
 
 
@@ -106,23 +107,58 @@ def _draw(
 
 @kernel
 def backtrack(
-    factors: Factors, buckets: Buckets, values: Floats, chosen: Ints, last: int
-) -> Floats:
-    """Give the variables of the buckets before `last` their best states, in one column.
+    factors: Factors, buckets: Buckets, values: Floats, chosen: Ints, last: int, losses: Floats
+) -> None:
+    """Give the variables of the buckets before `last` their best states, in the vector `chosen`.
 
-    Returns what each of their other states would lose, and infinity at all the rest.
+    Unless `losses` is empty, it gets what each of their other states would lose.
     """
-    losses = np.full(len(factors.unary), np.inf)
+    most_states = 0
+    for variable in range(len(chosen)):
+        most_states = max(
+            most_states, factors.state_start[variable + 1] - factors.state_start[variable]
+        )
+    scores = np.empty(most_states)
     for bucket in range(last - 1, -1, -1):
-        variable = buckets.variable[bucket]
-        if variable == NO_VARIABLE:
-            continue
-        scores, peaks = _score(factors, buckets, values, bucket, chosen)
-        best = -1
-        for state in range(len(scores)):
-            if best < 0 and scores[state, 0] == peaks[0]:
-                best = state
+        if buckets.variable[bucket] != NO_VARIABLE:
+            _choose_best(factors, buckets, values, bucket, chosen, scores, losses)
+
+
+@borrowing
+def _choose_best(
+    factors: Factors,
+    buckets: Buckets,
+    values: Floats,
+    bucket: int,
+    chosen: Ints,
+    scores: Floats,
+    losses: Floats,
+) -> None:
+    variable = buckets.variable[bucket]
+    first_state = factors.state_start[variable]
+    states = range(factors.state_start[variable + 1] - first_state)
+    for state in states:
+        scores[state] = 0.0
+    for at in range(buckets.input_start[bucket], buckets.input_start[bucket + 1]):
+        table = buckets.inputs[at]
+        first, scale = place_of(factors, buckets, table)
+        step = 0
+        for edge in range(buckets.scope_start[table], buckets.scope_start[table + 1]):
+            if buckets.scopes[edge] == variable:
+                step = buckets.strides[edge]
             else:
-                losses[factors.state_start[variable] + state] = peaks[0] - scores[state, 0]
-        chosen[variable, 0] = best
-    return losses
+                first += chosen[buckets.scopes[edge]] * buckets.strides[edge]
+        for state in states:
+            scores[state] += scale * values[np.uint64(first + state * step)]
+    best = 0
+    peak = -np.inf
+    for state in states:
+        scores[state] += factors.unary[np.uint64(first_state + state)]
+        if scores[state] > peak:
+            best = state
+            peak = scores[state]
+    chosen[variable] = best
+    if len(losses):
+        for state in states:
+            if state != best:
+                losses[first_state + state] = peak - scores[state]

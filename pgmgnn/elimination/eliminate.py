@@ -13,7 +13,7 @@ from pgmgnn.elimination.drawing import backtrack, draw
 from pgmgnn.elimination.passes import deliver, fill_output, gather, pass_down, pass_up, weigh
 from pgmgnn.elimination.sparse import SparseBucket, sparse_buckets
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.model.arrays import Flags, Floats, Ints, owners, starts
+from pgmgnn.model.arrays import Flags, Floats, Ints, starts
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.streams import new_streams
@@ -51,7 +51,7 @@ class Elimination:
         `in_place` saves a copy of the tables, and leaves this elimination of no further use.
         """
         states = np.zeros(len(self.original.unary))
-        states[self.kept[owners(self.original.state_start)]] = beliefs.states
+        states[self.kept.repeat(self.original.cardinalities)] = beliefs.states
         values = self.values if in_place else self.values.copy()
         values[len(values) - len(beliefs.entries) :] = beliefs.entries
         found = Beliefs(states, np.zeros(len(self.original.log_table) if with_factors else 0))
@@ -74,10 +74,11 @@ class Elimination:
         return found
 
     def expand_values(self, values: Ints) -> Ints:
-        chosen = np.zeros((self.original.num_variables, 1), np.int64)
-        chosen[self.kept, 0] = values
-        backtrack(self.original, self.buckets, self.values, chosen, len(self.buckets.variable))
-        return chosen[:, 0]
+        chosen = np.zeros(self.original.num_variables, np.int64)
+        chosen[self.kept] = values
+        count = len(self.buckets.variable)
+        backtrack(self.original, self.buckets, self.values, chosen, count, np.zeros(0))
+        return chosen
 
     def expand_draws(self, values: Ints, random: np.random.Generator) -> Ints:
         """(draws, variables), from draws of what is left after summing."""
@@ -110,7 +111,7 @@ def eliminate(
     edge_start, entry_start = buckets.scope_start[first_left:], buckets.entry_start[first_left:]
     left = Factors(
         starts(factors.cardinalities[kept]),
-        factors.unary[kept[owners(factors.state_start)]],
+        factors.unary[kept.repeat(factors.cardinalities)],
         edge_start - edge_start[0],
         (kept.cumsum() - 1)[buckets.scopes[edge_start[0] :]],
         entry_start - entry_start[0],
@@ -166,12 +167,13 @@ def _gather_in_threads(
     num_blocks, num_states, block = walk.sizes.prod(), len(walk.unary), walk.within.shape[1]
     size = min(num_blocks, 1 + SLICE_WORK // _PIECES_PER_SLICE // (num_states * block))
     piece = np.empty((size, num_states, block))
+    live = np.empty((size, num_states + 1), np.int64)
 
     def weigh_share(first: int, masses: Floats, share: tuple[int, int]) -> None:
-        weigh(new_walk(), values, first + share[0], masses[slice(*share)])
+        weigh(new_walk(), values, first + share[0], masses[slice(*share)], live[slice(*share)])
 
     def gather_share(first: int, masses: Floats, share: tuple[int, int]) -> None:
-        gather(new_walk(), first, masses, share, marginals, gathered)
+        gather(new_walk(), first, masses, live, share, marginals, gathered)
 
     for first in range(0, num_blocks, size):
         stop_if_cancelled()

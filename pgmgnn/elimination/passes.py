@@ -11,19 +11,22 @@ from pgmgnn.elimination.cliques import (
     CONSTANT,
     Walk,
     exponentiate,
+    lone_matrix,
+    maximise_block,
     next_block,
     score_block,
     seek,
     seek_share,
     start_walk,
 )
-from pgmgnn.model.arrays import Floats
+from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Beliefs, Factors
-from pgmgnn.runtime.compiled import inlined, kernel
+from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.elementary import log_of_positive
 
 # For a literal argument, numba would compile a kernel a second time.
 ZERO, ONE = np.int64(0), np.int64(1)
+_END = -1  # It follows the states of a block's live rows.
 
 
 @kernel
@@ -40,13 +43,24 @@ def pass_up(
 def fill_output(walk: Walk, maximise: bool, values: Floats, shares: int, share: int) -> None:
     """One of `shares` runs of a bucket's output. Threads can take one each."""
     start, block = walk.output, walk.within.shape[1]
-    scores, totals = np.empty((len(walk.unary), block)), np.empty(block)
     begin, end = seek_share(walk, shares, share)
+    matrix = lone_matrix(walk)
+    if maximise and matrix >= 0:
+        shared = np.empty(len(walk.unary))
+        for first in range(start + begin, start + end, block):
+            maximise_block(walk, values, matrix, shared, values[first : first + block])
+            next_block(walk)
+        return
+    num_rows = 1 if maximise else len(walk.unary)
+    work = np.empty((num_rows + 2, block))
+    scores, totals, partial = work[:num_rows], work[-2], work[-1]
+    partial[:] = 0.0
+    live = np.empty(len(walk.unary), np.int64)
     for first in range(start + begin, start + end, block):
         peaks = values[first : first + block]
-        score_block(walk, values, scores, peaks)
-        if not maximise and len(walk.unary) > 1:
-            exponentiate(scores, peaks, totals)
+        count = score_block(walk, values, scores, live, peaks, partial)
+        if not maximise and count > 1:
+            exponentiate(scores[:count], peaks, totals)
             for cell in range(block):
                 peaks[cell] += log_of_positive(totals[cell])
         next_block(walk)
@@ -68,23 +82,30 @@ def pass_down(
 def turn_inputs(walk: Walk, values: Floats, beliefs: Beliefs) -> None:
     # The inputs are read until the bucket ends, so their marginals gather elsewhere.
     gathered, block = np.zeros(walk.input_sizes.sum()), walk.within.shape[1]
-    masses, scratch = np.empty((len(walk.unary), block)), np.empty((2, block))
+    masses = np.empty((len(walk.unary), block))
+    live = np.empty(len(masses) + 1, np.int64)
+    scratch = np.zeros((3, block))
     begin, end = seek_share(walk, int(ONE), int(ZERO))
     for first in range(begin, end, block):
-        _weigh_block(walk, values, first, masses, scratch)
-        _gather_block(walk, masses, int(ZERO), len(masses), beliefs.states, gathered)
+        _weigh_block(walk, values, first, masses, live, scratch)
+        _gather_block(walk, masses, live, int(ZERO), len(masses), beliefs.states, gathered)
         next_block(walk)
     deliver(walk, gathered, values, beliefs.entries)
 
 
 @kernel
-def weigh(walk: Walk, values: Floats, first_block: int, masses: Floats) -> None:
-    """Fill in the clique's marginal (blocks, states, block), for a run of its blocks."""
+def weigh(walk: Walk, values: Floats, first_block: int, masses: Floats, live: Ints) -> None:
+    """Fill in the clique's marginal (blocks, states, block), for a run of its blocks.
+
+    Only the live rows are written. `live`, which is (blocks, states + 1), gets their states.
+    """
     block = walk.within.shape[1]
-    scratch = np.empty((2, block))
+    scratch = np.zeros((3, block))
     seek(walk, first_block)
     for index in range(len(masses)):
-        _weigh_block(walk, values, (first_block + index) * block, masses[index], scratch)
+        _weigh_block(
+            walk, values, (first_block + index) * block, masses[index], live[index], scratch
+        )
         next_block(walk)
 
 
@@ -93,6 +114,7 @@ def gather(
     walk: Walk,
     first_block: int,
     masses: Floats,
+    live: Ints,
     states: tuple[int, int],
     marginals: Floats,
     gathered: Floats,
@@ -101,46 +123,74 @@ def gather(
     its states and never write to one place."""
     seek(walk, first_block)
     for index in range(len(masses)):
-        _gather_block(walk, masses[index], states[0], states[1], marginals, gathered)
+        _gather_block(walk, masses[index], live[index], states[0], states[1], marginals, gathered)
         next_block(walk)
 
 
 @kernel
 def deliver(walk: Walk, gathered: Floats, values: Floats, entries: Floats) -> None:
     """Move the inputs' marginals to their places, and leave zeros behind."""
-    source = np.uint64(0)
+    placed = 0
     for index, first in enumerate(walk.input_starts):
-        is_factor = first < len(entries)
-        for entry in range(np.uint64(first), np.uint64(first + walk.input_sizes[index])):
-            if is_factor:
-                entries[entry] += gathered[source]
-            else:
-                values[entry] = gathered[source]
-            gathered[source] = 0.0
-            source += np.uint64(1)
+        size = walk.input_sizes[index]
+        source = gathered[placed : placed + size]
+        placed += size
+        if first < len(entries):
+            for entry in range(size):
+                entries[np.uint64(first + entry)] += source[entry]
+        else:
+            for entry in range(size):
+                values[np.uint64(first + entry)] = source[entry]
+        source[:] = 0.0
 
 
 @kernel
-def _weigh_block(walk: Walk, values: Floats, first: int, masses: Floats, scratch: Floats) -> None:
-    peaks, totals = scratch[0], scratch[1]
-    score_block(walk, values, masses, peaks)
-    exponentiate(masses, peaks, totals)
-    for cell in range(len(totals)):
-        totals[cell] = values[np.uint64(walk.output + first + cell)] / max(totals[cell], 1.0)
-    for state in range(len(masses)):
-        for cell in range(len(totals)):
-            masses[state, cell] *= totals[cell]
-
-
-@kernel
-def _gather_block(
-    walk: Walk, masses: Floats, first: int, last: int, marginals: Floats, gathered: Floats
+def _weigh_block(
+    walk: Walk, values: Floats, first: int, masses: Floats, live: Ints, scratch: Floats
 ) -> None:
-    for state in range(first, last):
-        row, placed = masses[state], 0
+    peaks, totals, partial = scratch[0], scratch[1], scratch[2]
+    marginal = values[walk.output + first : walk.output + first + len(peaks)]
+    count = score_block(walk, values, masses, live, peaks, partial) if _has_mass(marginal) else 0
+    live[count] = _END
+    if not count:
+        return
+    exponentiate(masses[:count], peaks, totals)
+    for cell in range(len(totals)):
+        totals[cell] = marginal[cell] / max(totals[cell], 1.0)
+    for row in range(count):
+        for cell in range(len(totals)):
+            masses[row, cell] *= totals[cell]
+
+
+@borrowing
+def _has_mass(marginal: Floats) -> bool:
+    cell = 0
+    while cell < len(marginal) and marginal[cell] == 0:
+        cell += 1
+    return cell < len(marginal)
+
+
+@borrowing
+def _gather_block(
+    walk: Walk,
+    masses: Floats,
+    live: Ints,
+    first: int,
+    last: int,
+    marginals: Floats,
+    gathered: Floats,
+) -> None:
+    """Add up the live rows whose states lie from `first` up to `last`."""
+    for place, state in enumerate(live):
+        if state == _END or state >= last:
+            break
+        if state < first:
+            continue
+        row = masses[place]
         mass = _sum(row)
         if walk.first_state >= 0:
             marginals[walk.first_state + state] += mass
+        placed = 0
         for index, size in enumerate(walk.input_sizes):
             start = placed - walk.input_starts[index] + walk.base[index] + state * walk.step[index]
             placed += size
@@ -156,7 +206,7 @@ def _gather_block(
                     gathered[np.uint64(start + walk.within[index, cell])] += row[cell]
 
 
-@inlined
+@borrowing
 def _sum(row: Floats) -> float:
     """In four chains, so that each addition need not wait for the last."""
     a = b = c = d = 0.0

@@ -34,6 +34,7 @@ _FEW_EDGES = 3_000
 _PIECE = 3_000
 _WIDEST_MINOR = 64
 _LISTEN_SECONDS = 0.1
+_LONG_ROW = 16  # states
 
 Result = TypeVar("Result")
 
@@ -169,7 +170,7 @@ def _preferences(factors: Factors) -> Iterator[Preference]:
     """Min-fill; a sweep, which is far better on grids; the order of the factors, which suits
     unrolled networks and the chains of wide factors; and then noisy min-fill."""
     size, random = factors.num_variables, np.random.default_rng(0)
-    yield Preference(random.random(size), np.ones(size))
+    yield Preference(random.random(size) + _lag(factors), np.ones(size))
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # an easy model needs no scipy
 
     sweep = reverse_cuthill_mckee(factors.neighbours(), symmetric_mode=True)
@@ -179,6 +180,20 @@ def _preferences(factors: Factors) -> Iterator[Preference]:
     yield Preference(last_use, np.zeros(size))
     while True:
         yield Preference(random.random(size), 1 + random.random() * random.random(size))
+
+
+def _lag(factors: Factors) -> Flags:
+    """The variables of a forest that should go late, since they are the first axis of no table.
+
+    Every order of leaves has the same work. But a bucket whose variable is a table's first axis
+    reads that table in order, which is several times as fast where its rows are long.
+    """
+    is_late = np.zeros(factors.num_variables, bool)
+    has_few_edges = len(factors.edge_variable) < factors.num_variables + factors.num_factors
+    if has_few_edges and len(factors.unary) >= _LONG_ROW * factors.num_variables:
+        is_late[:] = True
+        is_late[factors.edge_variable[factors.edge_start[:-1]]] = False
+    return is_late
 
 
 def _stoppably(

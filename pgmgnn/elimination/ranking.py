@@ -23,7 +23,8 @@ def best_states(elimination: Elimination, count: int) -> list[Ints]:
     waiting: list[tuple[float, int, int]] = []
 
     def complete(values: Ints, last: int, loss: float) -> None:
-        losses = backtrack(factors, buckets, elimination.values, values.reshape(-1, 1), last)
+        losses = np.full(len(factors.unary), np.inf)
+        backtrack(factors, buckets, elimination.values, values, last, losses)
         found.append(values)
         states = np.flatnonzero(losses < np.inf)
         states = states[np.argsort(losses[states], kind="stable")[: count - len(found)]]

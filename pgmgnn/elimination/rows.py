@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmgnn.elimination.buckets import NO_VARIABLE, plan_buckets
-from pgmgnn.model.arrays import Flags, Floats, Ints, owners, starts
-from pgmgnn.model.factors import Factors
+from pgmgnn.elimination.buckets import NO_VARIABLE
+from pgmgnn.elimination.cliques import new_walk
+from pgmgnn.elimination.passes import ONE, ZERO, fill_output
+from pgmgnn.elimination.tree import Tree
+from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.rows import GAP
 from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.elementary import exp_of_negative, log_of_positive
+from pgmgnn.runtime.maximum import larger
 from pgmgnn.simplify.conditioning import Row, Sources, add_counts, fill_row
 
 # These say what a pass writes out for each row.
@@ -24,79 +27,8 @@ MARGINALS, COUNTS, JOINT, MODE = range(4)
 
 _LOWEST = float(np.finfo(float).min)  # It stands in for a peak of -inf, which would give NaN.
 _MOST_AXES = 64
-
-
-class Tree(NamedTuple):
-    """The tables are the factors, the unaries, and then each bucket's output.
-
-    The last bucket has no variable. Its output is over the variables that the order left out.
-    """
-
-    cardinalities: Ints  # (variables,)
-    variable: Ints  # (buckets,)
-    input_start: Ints  # (buckets + 1,)
-    inputs: Ints  # tables
-    scope_start: Ints  # (tables + 1,)
-    scopes: Ints
-    strides: Ints  # laid out like `scopes`; those of the outputs depend on the row
-    value_start: Ints  # (tables + 1,) likewise
-    is_wanted: Flags  # (tables,) whether the way down must give its marginals
-
-
-def plan_tree(factors: Factors, order: Ints, kept: Ints, wanted: Flags | None) -> Tree:
-    """`wanted` marks the variables whose marginals are needed. None asks for the factors' too."""
-    size = factors.num_variables
-    with_unaries = factors._replace(
-        edge_start=np.concatenate(
-            [factors.edge_start, factors.edge_start[-1] + 1 + np.arange(size)]
-        ),
-        edge_variable=np.concatenate([factors.edge_variable, np.arange(size)]),
-    )
-    buckets = plan_buckets(with_unaries, order)
-    first_output = with_unaries.num_factors
-    num_edges = buckets.scope_start[first_output + len(order)]
-    scope_start = np.append(
-        buckets.scope_start[: first_output + len(order) + 1], num_edges + len(kept)
-    )
-    input_start = np.append(buckets.input_start[: len(order) + 1], len(buckets.inputs))
-
-    own_starts = [factors.entry_start[:-1], len(factors.log_table) + factors.state_start]
-    value_start = np.concatenate([*own_starts, np.zeros(len(order) + 1, np.int64)])
-    value_start[first_output] += 1  # The row's constant lies between its unaries and the outputs.
-    is_wanted = np.zeros(len(scope_start) - 1, bool)
-    is_wanted[:first_output] = wanted is None
-    if wanted is not None:
-        is_wanted[factors.num_factors : first_output] = wanted
-    _pass_wants_up(first_output + owners(input_start), buckets.inputs, is_wanted)
-    return Tree(
-        factors.cardinalities,
-        np.append(order, NO_VARIABLE),
-        input_start,
-        buckets.inputs,
-        scope_start,
-        np.concatenate([buckets.scopes[:num_edges], kept[::-1]]),
-        np.concatenate([buckets.strides[:num_edges], np.zeros_like(kept)]),
-        value_start,
-        is_wanted,
-    )
-
-
-def expected_cells(tree: Tree, gap_rates: Floats) -> float:
-    """The cells of all cliques, were each variable unobserved at its rate and on its own."""
-    log_sizes = np.log(1 + gap_rates * (tree.cardinalities - 1))
-    first_output = len(tree.is_wanted) - len(tree.variable)
-    scope_start = tree.scope_start[first_output:]
-    members = tree.scopes[scope_start[0] :]
-    of_outputs = np.bincount(
-        owners(starts(np.diff(scope_start))), log_sizes[members], len(tree.variable)
-    )
-    return float(np.exp(of_outputs + np.append(log_sizes[tree.variable[:-1]], 0)).sum())
-
-
-@kernel
-def _pass_wants_up(outputs: Ints, inputs: Ints, is_wanted: Flags) -> None:
-    for at in range(len(inputs)):
-        is_wanted[outputs[at]] |= is_wanted[inputs[at]]
+# From this many cells on, passing over the zeros in blocks repays the setting up of a walk.
+_WALKED_CELLS = 2000
 
 
 class _Scratch(NamedTuple):
@@ -144,9 +76,18 @@ def eliminate_rows(
         tree.strides.copy(),
         tree.value_start.copy(),
     )
+    for entry in range(len(tree.known)):
+        row.values[num_values + entry] = tree.known[entry]
     for index in range(len(cells)):
         fill_row(sources, cells[index], num_values, row)
-        if not _pass_up(tree, row, scratch, task == MODE):
+        bucket = tree.num_known
+        visited = len(tree.known)
+        while bucket < len(tree.variable) and visited <= capacity:
+            bucket, visited = _pass_up(tree, row, scratch, task == MODE, bucket, visited)
+            if bucket < len(tree.variable) and visited <= capacity:
+                _walk_up(tree, row, scratch, bucket)
+                bucket += 1
+        if visited > capacity:
             log_z[index] = np.nan
             continue
         root = row.values[scratch.value_start[-2] : scratch.value_start[-1]]
@@ -167,23 +108,30 @@ def eliminate_rows(
 
 
 @borrowing
-def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
-    """Fill in each bucket's output. Says whether the cells fitted."""
+def _pass_up(
+    tree: Tree, row: Row, scratch: _Scratch, maximise: bool, first: int, visited: int
+) -> tuple[int, int]:
+    """Fill in the buckets' outputs from the `first` on, and add their cells to those `visited`.
+
+    It gives the bucket at which it stopped, and that count. It stops early where the cells do not
+    fit, and at a bucket that is better left to `_walk_up`.
+    """
     values, cells, places, totals = row.values, scratch.cells, scratch.places, scratch.totals
     first_output = len(tree.is_wanted) - len(tree.variable)
-    visited = 0
-    for bucket in range(len(tree.variable)):
+    for bucket in range(first, len(tree.variable)):
         first_cell = scratch.cell_start[bucket]
         num_axes, entries, states = _open(tree, row.given, scratch, bucket)
         size = entries * states
         visited += size
         if visited > len(cells):
-            return False
+            return bucket, visited
         output = scratch.value_start[first_output + bucket]
         # Cells that no later pass reads are written over, and so stay in cache.
         is_kept = maximise or tree.is_wanted[first_output + bucket]
         scratch.cell_start[bucket + 1] = first_cell + size * is_kept
         scratch.value_start[first_output + bucket + 1] = output + entries
+        if size >= _WALKED_CELLS and states > 1 and not is_kept:
+            return bucket, visited
 
         own = np.uint64(first_cell)
         for cell in range(np.uint64(size)):
@@ -208,8 +156,10 @@ def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
             values[out + entry] = cells[own + entry]
         for state in range(np.uint64(1), np.uint64(states)):
             for entry in range(width):
-                values[out + entry] = max(values[out + entry], cells[own + state * width + entry])
-        if maximise or states == 1:
+                values[out + entry] = larger(
+                    values[out + entry], cells[own + state * width + entry]
+                )
+        if maximise or states == 1 or tree.is_cut_off[bucket]:
             continue
         for entry in range(width):
             totals[entry] = 0.0
@@ -219,13 +169,34 @@ def _pass_up(tree: Tree, row: Row, scratch: _Scratch, maximise: bool) -> bool:
                 cells[place] = exp_of_negative(cells[place] - max(values[out + entry], _LOWEST))
                 totals[entry] += cells[place]
         for entry in range(width):
-            totals[entry] = max(totals[entry], 1.0)
+            totals[entry] = larger(totals[entry], 1.0)
             values[out + entry] += log_of_positive(totals[entry])
         if tree.is_wanted[first_output + bucket]:
             for state in range(np.uint64(states)):
                 for entry in range(width):
                     cells[own + state * width + entry] /= totals[entry]
-    return True
+    return len(tree.variable), visited
+
+
+@kernel
+def _walk_up(tree: Tree, row: Row, scratch: _Scratch, bucket: int) -> None:
+    """Eliminate a bucket's variable, which must be unobserved, and keep none of its cells."""
+    num_axes = _open(tree, row.given, scratch, bucket)[0] - 1  # of the output
+    inputs = tree.inputs[tree.input_start[bucket] : tree.input_start[bucket + 1]]
+    by_input = np.zeros((3, len(inputs)), np.int64)
+    firsts, no_sizes, step = by_input[0], by_input[1], by_input[2]
+    strides = np.empty((len(inputs), num_axes), np.int64)
+    for index, table in enumerate(inputs):
+        firsts[index] = _locate(tree, row.given, scratch, table, num_axes + 1)
+        step[index] = scratch.axes[1, num_axes]
+        for axis in range(num_axes):
+            strides[index, axis] = scratch.axes[1, num_axes - 1 - axis]
+    sizes = scratch.axes[0, :num_axes][::-1].copy()
+    output = scratch.value_start[len(tree.is_wanted) - len(tree.variable) + bucket]
+    scales = np.full(len(inputs), 1.0)
+    unary = np.zeros(scratch.axes[0, num_axes])
+    walk = new_walk(output, int(ZERO), firsts, no_sizes, scales, unary, step, sizes, strides)
+    fill_output(walk, tree.is_cut_off[bucket], row.values, int(ONE), int(ZERO))
 
 
 @borrowing
@@ -286,7 +257,7 @@ def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int,
     """Lay out a bucket's unobserved variables. Gives their number, and its entries and states."""
     output = len(tree.is_wanted) - len(tree.variable) + bucket
     num_axes, entries, states = 0, 1, 1
-    for edge in range(tree.scope_start[output], tree.scope_start[output + 1]):
+    for edge in range(tree.scope_start[output + 1] - 1, tree.scope_start[output] - 1, -1):
         member = np.uint64(tree.scopes[np.uint64(edge)])
         scratch.strides[np.uint64(edge)] = 0
         if given[member] == GAP:
@@ -305,14 +276,9 @@ def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int,
 
 
 @borrowing
-def _find_runs(
-    tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int
-) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Cut the open bucket's cells into runs over which this table's values lie evenly apart.
-
-    It writes where each run's first value lies, and gives the runs' number, length and step.
-    """
-    axes, places = scratch.axes, scratch.places
+def _locate(tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int) -> int:
+    """Write a table's strides along the open bucket's axes, and give its first value's place."""
+    axes = scratch.axes
     for axis in range(num_axes):
         axes[1, axis] = 0
     first = scratch.value_start[table]
@@ -322,6 +288,19 @@ def _find_runs(
             axes[1, np.uint64(scratch.axis_of[member])] = scratch.strides[edge]
         else:
             first += given[member] * scratch.strides[edge]
+    return first
+
+
+@borrowing
+def _find_runs(
+    tree: Tree, given: Ints, scratch: _Scratch, table: int, num_axes: int
+) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Cut the open bucket's cells into runs over which this table's values lie evenly apart.
+
+    It writes where each run's first value lies, and gives the runs' number, length and step.
+    """
+    axes, places = scratch.axes, scratch.places
+    first = _locate(tree, given, scratch, table, num_axes)
     step = axes[1, 0] if num_axes else 0
     inner = 0
     length = 1

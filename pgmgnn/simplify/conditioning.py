@@ -48,7 +48,11 @@ class Conditioning:
     whole_start: Ints  # the whole model's `state_start`
     is_whole: bool  # whether it holds all of the evidence, and so gives Z
 
-    @property
+    @cached_property
+    def all_gaps(self) -> Ints:
+        return np.full(self.structure.num_variables, GAP)
+
+    @cached_property
     def num_values(self) -> int:
         return len(self.structure.log_table) + len(self.structure.unary) + 1
 
@@ -194,7 +198,7 @@ def blank_row(conditioning: Conditioning, spare_values: int = 0) -> Row:
     num_factors = conditioning.num_factors
     return Row(
         np.empty(conditioning.num_values + spare_values),
-        np.full(conditioning.structure.num_variables, GAP),
+        conditioning.all_gaps.copy(),
         np.zeros(num_factors, np.int64),
         np.zeros(num_factors + 1, bool),
     )
