@@ -35,8 +35,7 @@ def observed(domain: Domain, evidence: Evidence, name: str = "evidence") -> dict
         return {}
     if not hasattr(evidence, "items"):
         raise TypeError(f"{name} must be a dict of variables to states, not {evidence!r}")
-    states = {domain.position(variable): state for variable, state in evidence.items()}
-    return {position: domain.value(position, state) for position, state in states.items()}
+    return domain.values(evidence)
 
 
 def unobserved(domain: Domain, variables: Iterable[Hashable] | None, row: Rows) -> Ints:

@@ -34,15 +34,10 @@ class Answers:
         size = len(table)
         names = np.empty(size, object)
         names.fill(method)
-        return Answers(
-            table,
-            log_z,
-            is_answered,
-            is_answered.copy(),
-            np.ones(size, bool),
-            names,
-            np.zeros(size),
-        )
+        converged = np.empty(size, bool)
+        converged.fill(True)  # For one row, `np.ones` and `np.full` take three times as long.
+        exact = is_answered.copy()
+        return Answers(table, log_z, is_answered, exact, converged, names, np.zeros(size))
 
     @staticmethod
     def stacked(estimates: list[Estimate | None], blank: np.ndarray) -> "Answers":

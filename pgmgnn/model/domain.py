@@ -2,8 +2,10 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from pgmgnn.model.arrays import Ints
 
@@ -41,7 +43,7 @@ class Domain:
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
-        return {name: position for position, name in enumerate(self.variables)}
+        return dict(zip(self.variables, range(len(self.variables)), strict=True))
 
     def states(self, position: int) -> Sequence[Hashable]:
         if self._states is None:
@@ -59,7 +61,7 @@ class Domain:
             ) from None
 
     def positions(self, variables: Iterable[Hashable]) -> list[int]:
-        if isinstance(variables, str) or not isinstance(variables, Iterable):
+        if isinstance(variables, str) or not hasattr(variables, "__iter__"):
             raise TypeError(f"variables must be a list of names, such as [{variables!r}]")
         positions = [self.position(variable) for variable in variables]
         if len(set(positions)) < len(positions):
@@ -79,6 +81,20 @@ class Domain:
             for position, variable in enumerate(self.variables)
             for state in self.states(position)
         ]
+
+    def values(self, findings: Mapping[Any, Hashable]) -> dict[int, int]:
+        """The position of each of these variables, and the index of its state."""
+        if self._states is not None and type(self.variables) is not range:
+            # Look-ups alone are several times as fast. The calls below say what is wrong.
+            positions = self._positions
+            states = self._states
+            with suppress(KeyError, TypeError, ValueError):
+                return {
+                    (position := positions[variable]): states[position].index(state)
+                    for variable, state in findings.items()
+                }
+        named = {self.position(variable): state for variable, state in findings.items()}
+        return {position: self.value(position, state) for position, state in named.items()}
 
     def value(self, position: int, state: Hashable) -> int:
         """The index of the state with this name. A name is never taken for an index."""

@@ -80,7 +80,7 @@ class Template:
             table_of=table_of,
             scale=np.ones(len(cpds)),
         )
-        names = [(name, step) for step in range(steps) for name in self.names]
+        names = list(zip(self.names * steps, np.arange(steps).repeat(width).tolist(), strict=True))
         states = [self.domain.states(position) for position in range(width)] * steps
         start, users = grouped(table_of, len(entry_start) - 1)
         tied = tuple(
@@ -115,6 +115,8 @@ class Template:
 
 def step_of(variable: object) -> int:
     """The t of a (name, t), or of one of pgmpy's dynamic nodes. Anything else gets -1."""
+    if type(variable) is tuple and len(variable) == 2 and type(variable[1]) is int:
+        return variable[1]  # The general tests below take ten times as long.
     if hasattr(variable, "time_slice"):
         return int(variable.time_slice)
     is_pair = isinstance(variable, tuple) and len(variable) == 2

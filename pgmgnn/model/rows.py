@@ -36,9 +36,8 @@ class Rows(NamedTuple):
         """From the position of each observed variable to that of its state."""
         variables = sorted(evidence)
         values = np.array([[evidence[variable] for variable in variables]], np.int64)
-        return Rows(
-            np.array(variables, np.int64), np.zeros(len(variables), bool), values, np.ones(1)
-        )
+        has_gaps = np.zeros(len(variables), bool)
+        return Rows(np.array(variables, np.int64), has_gaps, values, np.array([1.0]))
 
     @staticmethod
     def listed(evidence: Sequence[Mapping[int, int]]) -> "Rows":

@@ -48,9 +48,9 @@ def joint(
     max_error: float | None = None,
 ) -> MarginalEstimate:
     """The joint by the first way that applies."""
-    size = math.prod(prior.factors.cardinalities[variables].tolist())
+    bounds = prior.factors.state_start
+    size = math.prod(bounds.item(at + 1) - bounds.item(at) for at in variables.tolist())
     is_small = size <= COSTS.most_chain_entries
-    can_draw = strategy.can(Ability.DRAWS)
     exact = strategy.shortcut
     if not is_small and size * _BYTES_PER_ENTRY > exact.memory_limit:
         raise TooLargeError(
@@ -61,7 +61,7 @@ def joint(
         exact = replace(exact, work_limit=COSTS.work_before_sampling)
 
     # An approximate engine answers by its own method whatever that can do in few runs.
-    is_own_work = is_small and (len(variables) == 1 or not can_draw)
+    is_own_work = is_small and (len(variables) == 1 or not strategy.can(Ability.DRAWS))
     if (strategy.elimination or not is_own_work) and size <= exact.work_limit:
         try:
             question = _JointQuestion(variables, size)
@@ -79,7 +79,7 @@ def joint(
         is_small and (max_error or _has_exact_runs(posterior, variables, strategy, budget))
     ):
         return Chain(posterior, variables, strategy, max_error).joint(budget)
-    if not can_draw:
+    if not strategy.can(Ability.DRAWS):
         raise TooLargeError(
             f"this engine's joints have at most {COSTS.most_chain_entries:,} entries, unless they "
             "are cheap to find exactly; pass joint=False for the marginals, or use AutoInference"

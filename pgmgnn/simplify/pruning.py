@@ -10,8 +10,8 @@ import numpy as np
 
 from pgmgnn.costs import COSTS
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.model.arrays import Flags, Floats, Ints, owners, ranges, ranks, starts
-from pgmgnn.model.entries import entries_of, scope_of
+from pgmgnn.model.arrays import Flags, Floats, Ints, owners, ranks, starts
+from pgmgnn.model.entries import entries_of, scale_of, scope_of
 from pgmgnn.model.factors import Beliefs, Factors, TableLayout
 from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.memory import require_memory
@@ -65,16 +65,13 @@ class Pruning:
 
 def prune(factors: Factors) -> Pruning:
     """Raises `ImpossibleEvidenceError` if a variable is left with no state."""
-    possible, edge_factor = supported_states(factors), owners(factors.edge_start)
-    state_variable = owners(factors.state_start)
-    counts = np.bincount(state_variable[possible], minlength=factors.num_variables)
+    possible = supported_states(factors)
+    counts = np.add.reduceat(possible, factors.state_start[:-1], dtype=np.int64)
     if not counts.all():
         raise ImpossibleEvidenceError
     free = counts > 1
-    kept_states = possible & free[state_variable]
-    state_target = np.where(possible, _CERTAIN, _IMPOSSIBLE)
-    state_target[kept_states] = np.arange(kept_states.sum())
 
+    edge_factor = owners(factors.edge_start)
     free_edges = free[factors.edge_variable]
     arities = np.bincount(edge_factor[free_edges], minlength=factors.num_factors)
     kept = arities > 1
@@ -87,27 +84,23 @@ def prune(factors: Factors) -> Pruning:
     if factors.is_shared:
         layout = TableLayout.economical(
             layout.sizes,
-            lambda: _table_keys(factors, possible, counts)[kept],
+            lambda: _table_keys(factors, possible, counts, kept),
             factors.scale[kept],
             kept_sizes.sum(),
         )
     require_memory(_BYTES_PER_ENTRY * layout.sizes.sum(), "applying the evidence")
     entry_source = _surviving(factors, possible, kept.nonzero()[0][layout.stored], layout.sizes)
 
-    first, sizes = np.full(factors.num_factors, _CERTAIN), np.ones(factors.num_factors, np.int64)
+    sizes = np.ones(factors.num_factors, np.int64)
     lone_edges = free_edges & ~kept_edges
-    lone, variables = edge_factor[lone_edges], factors.edge_variable[lone_edges]
-    first[lone], sizes[lone] = state_start[place[variables]], counts[variables]
-    folded = (~kept).nonzero()[0]
-    source = _surviving(factors, possible, folded, sizes[folded])
-    target, terms = ranges(first[folded], sizes[folded]), factors.log_table[source]
-    if factors.is_shared:
-        terms *= factors.scale[folded].repeat(sizes[folded])
-    # A huge value that all of a factor's terms share would swallow the other factors' terms.
-    shared = _take_huge_peaks(terms, starts(sizes[folded]))
+    sizes[edge_factor[lone_edges]] = counts[factors.edge_variable[lone_edges]]
+    source, target = np.empty((2, sizes[~kept].sum()), np.int64)
+    state_target = np.empty(len(possible), np.int64)
     values = np.zeros(state_start[-1] + 2)
-    np.add.at(values, state_target, factors.unary)
-    np.add.at(values, target, terms)
+    _number_states(factors, possible, free, state_target, values)
+    folded = (~kept).nonzero()[0]
+    steep = float(COSTS.steep_log_value)
+    shared = _fold(factors, state_target, folded, steep, source, target, values)
     constant = factors.constant + shared + float(values[_CERTAIN])
     if constant == -np.inf:
         raise ImpossibleEvidenceError
@@ -137,21 +130,100 @@ def _take_huge_peaks(log_values: Floats, start: Ints) -> float:
     return float(peaks.sum())
 
 
-def _table_keys(factors: Factors, possible: Flags, counts: Ints) -> Ints:
-    """Factors go on sharing a table if their variables are left with the same values."""
-    keys, bounds = factors.table_of, factors.state_start
-    if possible.all():
+def _table_keys(factors: Factors, possible: Flags, counts: Ints, kept: Flags) -> Ints:
+    """The kept factors go on sharing a table if their variables are left with the same values."""
+    keys = factors.table_of[kept]
+    members = factors.edge_variable[kept.repeat(factors.arities)]
+    narrowed = np.unique(members[(counts < factors.cardinalities)[members]])
+    if not len(narrowed):
         return keys
+    bounds = factors.state_start
     kinds: dict[bytes, int] = {}
     kind = np.zeros(factors.num_variables, np.int64)
-    for variable in np.flatnonzero(counts < factors.cardinalities).tolist():
+    for variable in narrowed.tolist():
         left = possible[bounds[variable] : bounds[variable + 1]].tobytes()
         kind[variable] = kinds.setdefault(left, 1 + len(kinds))
-    for axis in range(factors.arities.max()):
-        has_axis, of_axis = factors.arities > axis, np.zeros_like(keys)
-        of_axis[has_axis] = kind[factors.edge_variable[factors.edge_start[:-1][has_axis] + axis]]
+    arities = factors.arities[kept]
+    first_edges = factors.edge_start[:-1][kept]
+    for axis in range(arities.max()):
+        has_axis = arities > axis
+        of_axis = np.zeros_like(keys)
+        of_axis[has_axis] = kind[factors.edge_variable[first_edges[has_axis] + axis]]
         keys = ranks(keys, of_axis)
     return keys
+
+
+@kernel
+def _number_states(
+    factors: Factors, possible: Flags, free: Flags, state_target: Ints, values: Floats
+) -> None:
+    """Give each state its target, and add its unary to the value there."""
+    count = 0
+    for variable in range(len(free)):
+        for state in range(factors.state_start[variable], factors.state_start[variable + 1]):
+            target = count if free[variable] else _CERTAIN
+            state_target[state] = target if possible[state] else _IMPOSSIBLE
+            if possible[state]:
+                values[target] += factors.unary[state]
+                count += free[variable]
+
+
+@kernel
+def _fold(
+    factors: Factors,
+    state_target: Ints,
+    folded: Ints,
+    steep: float,
+    source: Ints,
+    target: Ints,
+    values: Floats,
+) -> float:
+    """Add factors of at most one free variable to `values`, and list their entries and targets.
+
+    A huge value that all of a factor's terms share would swallow the other factors' terms. So a
+    peak that is past `steep` is taken out, and the sum of those is returned.
+    """
+    bounds = factors.state_start
+    listed = 0
+    shared = 0.0
+    for factor in folded:
+        entry = entries_of(factors, factor).start
+        stride = 1
+        free = -1
+        step = 0
+        for edge in range(factors.edge_start[factor + 1] - 1, factors.edge_start[factor] - 1, -1):
+            variable = factors.edge_variable[edge]
+            state = bounds[variable]
+            while state_target[state] == _IMPOSSIBLE:
+                state += 1
+            if state_target[state] == _CERTAIN:
+                entry += (state - bounds[variable]) * stride
+            else:
+                free = variable
+                step = stride
+            stride *= bounds[variable + 1] - bounds[variable]
+
+        first = listed
+        if free < 0:
+            source[listed] = entry
+            target[listed] = _CERTAIN
+            listed += 1
+        else:
+            for state in range(bounds[free], bounds[free + 1]):
+                if state_target[state] >= 0:
+                    source[listed] = entry + (state - bounds[free]) * step
+                    target[listed] = state_target[state]
+                    listed += 1
+
+        scale = scale_of(factors, factor)
+        peak = -np.inf
+        for term in range(np.uint64(first), np.uint64(listed)):
+            peak = max(peak, scale * factors.log_table[np.uint64(source[term])])
+        peak = peak if steep < abs(peak) < np.inf else 0.0
+        shared += peak
+        for term in range(np.uint64(first), np.uint64(listed)):
+            values[target[term]] += scale * factors.log_table[np.uint64(source[term])] - peak
+    return shared
 
 
 @kernel
