@@ -43,7 +43,7 @@ def measure(
 ) -> pd.DataFrame:
     """One row for each model and engine that could answer it, under these limits of `marginals`."""
     for build in engines.values():
-        build(pgmgnn.ising_model("complete", 30, seed=0)).marginals()  # Loading is not timed.
+        build(pgmgnn.ising_model("complete", 18, seed=0)).marginals()  # Loading is not timed.
     is_paired = len(engines.keys() & {"gnn", *_ABLATIONS}) > 1
     rows = []
     for problem in tqdm(problems, unit=" models", leave=False, disable=None):

@@ -25,6 +25,7 @@ MOST_MODES = 2 * LANES
 
 _ANNEALING = 0.6  # of each sampler's sweeps; the others count marginals
 _SECONDS_PER_STEP = 1.5e-4  # in Python
+_CLOCK_READINGS = 16  # while annealing, whose steps take far longer than a small model's sweeps
 _FEWEST_SWEEPS = 4
 _STRAY_VALUES = 0.002  # A draw from q_k has about this many values that its mode rules out.
 _LEAST_SHARE = 0.1  # of BP's beliefs, which are not worth reading out for less
@@ -155,7 +156,7 @@ def _anneal(sampler: Sampler, references: Floats, mode_of: Ints) -> Floats:
     log_weights = np.full(LANES, target.constant - target.log_states.sum())
     scores = sampler.sweep(np.zeros((sampler.cycle.sweeps, LANES)))[-1]
     beta = 0.0
-    for betas in sampler.spend(_ANNEALING):
+    for betas in sampler.spend(_ANNEALING, _CLOCK_READINGS if sampler.budget.is_timed else 1):
         for following in betas:
             levels = temperatures(target, np.outer([beta, following], COLD))
             log_weights += log_ratios(scores, levels[0], levels[1])

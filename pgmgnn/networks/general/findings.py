@@ -109,7 +109,8 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
         weighed = weigh_by_bethe(findings.bp, modes)
         # No chain has checked BP's beliefs, which are reliable only where they are nearly certain.
         unchecked = weighed.weights @ np.sqrt((weighed.by_mode * (1 - weighed.by_mode)).clip(min=0))
-        weighed = weighed._replace(error=weighed.error + unchecked)
+        log_z_error = weighed.log_z_error + float(unchecked.sum()) / 2
+        weighed = weighed._replace(error=weighed.error + unchecked, log_z_error=log_z_error)
     return findings._replace(weighed=weighed)
 
 
