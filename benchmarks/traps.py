@@ -60,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.traps", description=__doc__)
     parser.add_argument("families", nargs="*", default=list(FAMILIES))
     parser.add_argument("--count", type=int, default=4, help="models of each family")
-    parser.add_argument("--seed", type=int, default=1, help="the design used the models of seed 0")
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--time-limit", type=float)
     options = parser.parse_args(arguments)
     pgmgnn.GNNInference(pgmgnn.ising_model("complete", 30, seed=0)).marginals()  # loads kernels
