@@ -25,7 +25,7 @@ Truth = dict[int, np.ndarray]
 Cases = list[tuple[FactorModel, Truth]]
 
 _BP_STEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
-_REPLICAS = (1, 3, 10, 33, 100)
+_REPLICAS = (1, 3, 10, 33)
 _TRUE_REPLICAS = 130  # for a model that elimination cannot solve
 _FEW = 6  # models, for whatever needs the sampler
 

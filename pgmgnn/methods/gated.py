@@ -30,6 +30,7 @@ _SLOTS_PER_PASS = 50_000  # so that a long batch holds the inputs of only a few 
 _WORK_PER_MODEL = 10_000  # table entries. Even a small model takes as long as this many.
 _BYTES_PER_SLOT = 1500
 _SECONDS_PER_SLOT_AND_STEP = 2.5e-7
+_SHARE_BETWEEN_MODES = 0.6
 _FEW_LOOPS = 0.05  # for each variable
 _SMALL_CHANGE = 0.005  # of a probability, on average
 _LEAST_ERROR = 1e-6  # The network works in float32.
@@ -185,6 +186,8 @@ class GatedMethod(Method):
             error = other.error + largest_per_variable(
                 factors, np.abs(states - other.probabilities)
             )
+        if self.second_opinion is None:
+            error = np.maximum(error, _error_between_modes(core))
         error = np.minimum(error, largest_per_variable(factors, np.maximum(states, 1 - states)))
         return MarginalEstimate(states, answer.log_z, error=error, entries=answer.beliefs.entries)
 
@@ -198,6 +201,23 @@ def error_bars(factors: Factors, probabilities: Floats, doubt: Floats) -> Floats
 def largest_per_variable(factors: Factors, values: Floats) -> Floats:
     """Give each state the largest value among its variable's states."""
     return np.maximum.reduceat(values, factors.state_start[:-1]).repeat(factors.cardinalities)
+
+
+def _error_between_modes(core: Core) -> Floats:
+    """Give each of the whole model's states a least bar, which is 0 unless BP found two modes.
+
+    The judge has mostly seen models on which the Bethe weights of the modes are right. In general
+    they can be off by a nat, and where variables have more than two states a third mode may matter.
+    """
+    factors = core.reduction.core
+    first, other, mixed = core.modes.first.states, core.modes.other, core.modes.mixed
+    error = np.sqrt(np.abs(mixed - first) * np.abs(mixed - other))
+    has_more_states = (factors.cardinalities > 2).repeat(factors.cardinalities)
+    error = np.where(has_more_states, np.abs(first - other), error)
+    error = _SHARE_BETWEEN_MODES * largest_per_variable(factors, error)
+    whole = np.full(len(core.whole.unary), error.mean())
+    whole[core.states()] = error
+    return whole
 
 
 def _or_bp(core: Core, inputs: Inputs, states: Floats, is_familiar: bool) -> Floats:

@@ -75,6 +75,13 @@ def test_it_weighs_both_modes_of_a_ferromagnet():
     )
 
 
+def test_a_second_mode_of_three_states_widens_the_bar():
+    edges = np.stack(np.triu_indices(12, 1), axis=1)
+    model = FactorModel.pairwise(np.tile([0, 0.04, 0.05], (12, 1)), edges, 2 * np.eye(3))
+    result = alone(model).marginals()
+    assert result.error[0] > 0.4 > abs(result[0] - ExactInference(model).marginals()[0]).max()
+
+
 def test_a_model_far_larger_than_any_in_training_gets_a_wide_bar():
     result = alone(grid(60, coupling=0.1)).marginals()
     assert min(result.error.values()) > 0.02

@@ -21,6 +21,8 @@ _WIDTH = 32
 _SOURCES = 3  # the network, BP, and BP's two modes mixed
 _GAPS = 3  # the network from BP, the network from the mix, and one mode from the other
 _CLUES = 2 * _GAPS + 12
+_RARE_SIZES = 0.05  # the share of the examples that count as unusually small
+_SIZE_MARGIN = 0.05
 _LEAST_GAP = 1e-4  # Rounding and BP's tolerance decide smaller ones.
 
 
@@ -136,6 +138,19 @@ class Estimator(Network):
             doubt=(verdict[:, _SOURCES] - 3).sigmoid(),
             signature=torch.cat([traits, grouping.model_means(expected_hidden)], dim=1),
         )
+
+    def hold_to_sizes(self, sizes: Sequence[int]) -> None:
+        """Let only cores of about these numbers of variables be familiar.
+
+        What a network learns of one family holds at one size. Findings shrink a few examples to
+        almost nothing, and those must not make every size familiar.
+        """
+        least, greatest = (
+            self.familiar.new_tensor(sizes)
+            .log()
+            .quantile(self.familiar.new_tensor([_RARE_SIZES, 1.0]))
+        )
+        self.familiar[:, 0] = torch.stack([least - _SIZE_MARGIN, greatest + _SIZE_MARGIN])
 
     def is_familiar(self, signature: Tensor) -> Tensor:
         least, greatest = self.familiar

@@ -64,6 +64,7 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     schedule = job.schedule(learning_rate, seconds * len(held_back), calibrating)
     train(network, objective, schedule, job.state_file, job.show_progress)
     calibrate(network, seen, held_back, _COVERAGE)
+    network.hold_to_sizes([example.inputs.problem.layout.num_variables for example in seen])
     after = method_score(GatedMethod(network, lambda: untuned), held_back)
 
     errors = report({"BP": of_bp, "before": before, "after": after, "sampler": of_sampler})
