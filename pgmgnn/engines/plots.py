@@ -15,7 +15,8 @@ from pgmgnn.errors import TooLargeError
 from pgmgnn.model.arrays import Floats, starts
 from pgmgnn.model.domain import Domain
 
-_DEFAULT_BARS, _MOST_BARS = 40, 200
+_DEFAULT_BARS = 40
+_MOST_BARS = 200
 _MOST_SEGMENTS = 20
 _SMALLEST_ERROR = 1e-6
 

@@ -40,7 +40,8 @@ def plan_barren(
     easy, hard = split(whole, eliminates=True)
     networks = hard if easy is None else [easy, *hard]
     posteriors = [posterior] if len(networks) == 1 else posterior.of_parts(networks)
-    parts, forward = [], []
+    parts = []
+    forward = []
     for network, own in zip(networks, posteriors, strict=True):
         if not (wanted := barren[network.variables]).any():
             continue

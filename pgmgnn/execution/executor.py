@@ -73,13 +73,15 @@ def solve_each(
     """`solve` for a stream of `count` models, in chunks that joblib can send elsewhere."""
 
     def chunks() -> Iterator[list[tuple[Question[Found], Posterior]]]:
-        chunk, seconds = [], 0.0
+        chunk = []
+        seconds = 0.0
         for job in jobs:
             chunk.append(job)
             seconds += _seconds_apart(*job, strategy)
             if seconds >= COSTS.chunk_seconds:
                 yield chunk
-                chunk, seconds = [], 0.0
+                chunk = []
+                seconds = 0.0
         if chunk:
             yield chunk
 

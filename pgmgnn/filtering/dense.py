@@ -17,7 +17,8 @@ from pgmgnn.model.dynamic import Template
 from pgmgnn.model.rows import GAP
 
 # These entries follow those of the network's tables.
-_LOG_ONE, _LOG_ZERO = -2, -1
+_LOG_ONE = -2
+_LOG_ZERO = -1
 
 
 class HiddenMarkovModel(NamedTuple):

@@ -40,9 +40,11 @@ _ISLANDS = 16
 _WINDOW = 8  # steps
 # An island has as many particles as a step can move with this many table look-ups, within bounds.
 _LOOKUPS = 4e6
-_FEWEST_PARTICLES, _MOST_PARTICLES = 64, 256
+_FEWEST_PARTICLES = 64
+_MOST_PARTICLES = 256
 # A variable is slow if the chance of entering some state is always rare, or at times very rare.
-_RARE, _VERY_RARE = 1e-3, 1e-5
+_RARE = 1e-3
+_VERY_RARE = 1e-5
 # The particles are short of a state whose probability is within this many times its noise of 0.
 _SHORT = 3
 # With a smaller effective number of particles, the factored filter has the better likelihood.

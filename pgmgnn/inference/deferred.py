@@ -21,9 +21,12 @@ class DeferredJoint(DiscreteFactor):
         solve: Callable[[], DiscreteFactor],
         sample: Callable[..., pd.DataFrame],
     ) -> None:
-        self._solve, self._sample, self._positions = solve, sample, positions
+        self._solve = solve
+        self._sample = sample
+        self._positions = positions
         states = {domain.variables[at]: list(domain.states(at)) for at in positions.tolist()}
-        self.variables, self.cardinality = list(states), domain.cardinalities[positions]
+        self.variables = list(states)
+        self.cardinality = domain.cardinalities[positions]
         self.store_state_names(self.variables, self.cardinality, states)
 
     @cached_property

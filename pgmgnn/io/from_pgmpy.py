@@ -163,13 +163,17 @@ def _factors_and_variables(model: Any) -> tuple[Sequence[DiscreteFactor], list[H
         for cpd in model.cpds:
             if not isinstance(cpd, TabularCPD):
                 raise InvalidModelError(f"the CPD of {cpd.variable!r} is not a TabularCPD")
-        factors, declared = model.cpds, list(model.nodes)
+        factors = model.cpds
+        declared = list(model.nodes)
     elif isinstance(model, DiscreteMarkovNetwork):
-        factors, declared = model.factors, list(model.nodes)
+        factors = model.factors
+        declared = list(model.nodes)
     elif isinstance(model, JunctionTree):
-        factors, declared = model.factors, [v for clique in model.nodes for v in clique]
+        factors = model.factors
+        declared = [v for clique in model.nodes for v in clique]
     elif isinstance(model, FactorGraph):
-        factors, declared = model.factors, _variable_nodes(model)
+        factors = model.factors
+        declared = _variable_nodes(model)
     else:
         raise TypeError(
             "the model must be a DiscreteMarkovNetwork, FactorGraph, DiscreteBayesianNetwork, "
@@ -196,7 +200,8 @@ def _variable_nodes(graph: FactorGraph) -> list[Hashable]:
 
 
 def _own_names(factor: DiscreteFactor, axis: int) -> tuple[Hashable, ...]:
-    variable, size = factor.variables[axis], factor.values.shape[axis]
+    variable = factor.variables[axis]
+    size = factor.values.shape[axis]
     names = tuple(factor.state_names.get(variable, range(size)))
     if len(names) != size or size == 0:
         raise InvalidModelError(
@@ -230,7 +235,8 @@ def _aligned_values(factor: DiscreteFactor, states: StateNames) -> Floats:
     """
     values = _values(factor)
     for axis, variable in enumerate(factor.variables):
-        own, wanted = _own_names(factor, axis), states[variable]
+        own = _own_names(factor, axis)
+        wanted = states[variable]
         if own == wanted or (len(own) == len(wanted) and _is_default(own)):
             continue
         if len(own) != len(wanted) or set(own) != set(wanted):
@@ -254,7 +260,8 @@ def _check_cpds(network: DiscreteBayesianNetwork) -> None:
     for variable in network.nodes:
         if variable not in cpds:
             raise InvalidModelError(f"variable {variable!r} has no CPD")
-        given, parents = cpds[variable].variables[1:], list(network.predecessors(variable))
+        given = cpds[variable].variables[1:]
+        parents = list(network.predecessors(variable))
         if set(given) != set(parents):
             raise InvalidModelError(
                 f"the CPD of {variable!r} is conditioned on {given}, but its parents are {parents}"

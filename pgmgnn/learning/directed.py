@@ -21,7 +21,8 @@ from pgmgnn.runtime.budget import Budget
 
 _MOST_ROUNDS = 500
 # EM has settled once a round gains less than both of these, in nats.
-_LEAST_GAIN_PER_ROW, _LEAST_GAIN = 1e-6, 5e-3
+_LEAST_GAIN_PER_ROW = 1e-6
+_LEAST_GAIN = 5e-3
 _LONGEST_LEAP = 64
 _STOCHASTIC_STEPS = 100
 _FORGETTING = 0.6  # A batch's weight in the running mean falls by this power of its number.

@@ -69,7 +69,11 @@ def _cases(factors: Factors, rows: Rows, budget: Budget) -> _Cases | None:
     edge_start, edges_of = grouped(factors.edge_variable, factors.num_variables)
     most_cases = max(_MOST_TERMS // max(factors.num_slots, 1), 1)
 
-    entries, arities, case_sizes, observed, weights = [], [], [], [], []
+    entries = []
+    arities = []
+    case_sizes = []
+    observed = []
+    weights = []
     for variable in np.flatnonzero(np.diff(edge_start)).tolist():
         if not budget.remaining():
             return None

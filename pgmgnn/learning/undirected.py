@@ -25,9 +25,11 @@ from pgmgnn.simplify.relevance import Posterior
 
 # L-BFGS stops once a step gains this share of the loss. The looser one is for costly steps near the
 # optimum. Elsewhere a slow step may only be crossing a plateau.
-_TIGHT, _LOOSE = 1e-10, 2e-7
+_TIGHT = 1e-10
+_LOOSE = 2e-7
 # These are Adam's usual steps and its first rate: from any start, and from one that is near.
-_FROM_AFAR, _FROM_NEAR = (200, 0.15), (25, 0.01)
+_FROM_AFAR = (200, 0.15)
+_FROM_NEAR = (25, 0.01)
 _BETAS = 0.7, 0.99
 _EXACT_BATCH = 4096  # rows
 

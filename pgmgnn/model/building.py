@@ -113,7 +113,8 @@ def bounded_above(model: Model, tight_at: list[Ints], wide_from: int) -> Factors
     scopes = [model.factors.scope(at).tolist() for at in range(model.num_factors)]
     own: list[Table] = [model.factors.table(at) for at in range(model.num_factors)]
     for position, scope, fold in model.wide:
-        scopes[position], own[position] = scope, fold
+        scopes[position] = scope
+        own[position] = fold
     lowering = _new_lowering(model.domain)
 
     def lower(_: int, scope: list[int], fold: Fold) -> Piece:

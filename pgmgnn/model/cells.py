@@ -16,7 +16,8 @@ def cells_of(factors: Factors, entries: Ints) -> tuple[Ints, Ints, Ints]:
 
 def first_states(factors: Factors, flags: Flags) -> Ints:
     """Each variable's first value whose state is flagged. Each must have one."""
-    states, first = np.flatnonzero(flags), factors.state_start[:-1]
+    states = np.flatnonzero(flags)
+    first = factors.state_start[:-1]
     return states[np.searchsorted(states, first)] - first
 
 

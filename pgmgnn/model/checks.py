@@ -50,7 +50,8 @@ def check_structure(
     edge_factor = owners(edge_start)
     unknown = (edge_variable < 0) | (edge_variable >= num_variables)
     if unknown.any():
-        factor, variable = edge_factor[unknown][0], edge_variable[unknown][0]
+        factor = edge_factor[unknown][0]
+        variable = edge_variable[unknown][0]
         raise InvalidModelError(
             f"{_place(line, factor)}factor {factor} names variable {variable}, "
             f"but the variables are 0 to {num_variables - 1}"

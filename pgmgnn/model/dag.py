@@ -25,12 +25,14 @@ class Dag:
         order = _by_depth(factors.arities - 1, child, start, owners(factors.edge_start)[edges])
         tables, first = factors.one_per_table()
         rows, values = cpd_rows(tables, child[first])
-        table, sizes = np.exp(tables.log_table), factors.cardinalities[child[first]]
+        table = np.exp(tables.log_table)
+        sizes = factors.cardinalities[child[first]]
         row_log_sums = np.log(np.bincount(rows, table)[rows])
 
         state_start = starts(sizes)
         states = state_start[tables.entry_factors()] + values
-        lowest, highest = np.ones(state_start[-1]), np.zeros(state_start[-1])
+        lowest = np.ones(state_start[-1])
+        highest = np.zeros(state_start[-1])
         np.minimum.at(lowest, states, table)
         np.maximum.at(highest, states, table)
         of_tables = np.maximum.reduceat(highest - lowest, state_start[:-1]).clip(0, 1)
@@ -71,10 +73,8 @@ class Dag:
 def cpd_rows(factors: Factors, child: Ints) -> tuple[Ints, Ints]:
     """For each entry, the first one with the same parents' states, and the child's value."""
     is_child = factors.edge_variable == child[owners(factors.edge_start)]
-    entries, edges = (
-        np.arange(factors.num_entries),
-        np.flatnonzero(is_child)[factors.entry_factors()],
-    )
+    entries = np.arange(factors.num_entries)
+    edges = np.flatnonzero(is_child)[factors.entry_factors()]
     values = factors.values_at(entries, edges)
     return entries - values * factors.edge_strides()[edges], values
 
@@ -82,7 +82,8 @@ def cpd_rows(factors: Factors, child: Ints) -> tuple[Ints, Ints]:
 @kernel
 def _by_depth(waiting: Ints, child: Ints, start: Ints, members: Ints) -> Ints:
     """Kahn's algorithm. `waiting` counts each CPD's parents."""
-    order, count = np.empty(len(child), np.int64), 0
+    order = np.empty(len(child), np.int64)
+    count = 0
     for factor in range(len(child)):
         if waiting[factor] == 0:
             order[count] = factor

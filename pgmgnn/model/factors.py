@@ -123,12 +123,14 @@ class Factors(NamedTuple):
 
     def scaled(self, temperature: float) -> "Factors":
         """Every log value divided by `temperature`."""
-        unary, table = self.unary / temperature, self.log_table / temperature
+        unary = self.unary / temperature
+        table = self.log_table / temperature
         return self._replace(unary=unary, log_table=table, constant=self.constant / temperature)
 
     def softened(self, penalty: float) -> "Factors":
         """Each zero of a table becomes that table's highest value less `penalty`."""
-        table, peaks = self.log_table, self.table_maxima()[self.entry_factors()]
+        table = self.log_table
+        peaks = self.table_maxima()[self.entry_factors()]
         return self._replace(log_table=np.where(np.isfinite(table), table, peaks - penalty))
 
     def has_zero(self) -> Flags:
@@ -150,7 +152,8 @@ class Factors(NamedTuple):
         """How many entries apart two consecutive states of each edge's variable lie."""
         sizes = self.cardinalities[self.edge_variable]
         strides = np.ones_like(sizes)
-        arities, last = self.arities, self.edge_start[1:] - 1
+        arities = self.arities
+        last = self.edge_start[1:] - 1
         for back in range(1, arities.max(initial=0)):
             edges = last[arities > back] - back
             strides[edges] = strides[edges + 1] * sizes[edges + 1]
@@ -182,7 +185,8 @@ class Factors(NamedTuple):
 
     def table(self, factor: int) -> Floats:
         """A factor's log values, with one axis per variable."""
-        scope, own = self.scope(factor), self.table_of[factor] if self.is_shared else factor
+        scope = self.scope(factor)
+        own = self.table_of[factor] if self.is_shared else factor
         table = self.log_table[self.entry_start[own] : self.entry_start[own + 1]]
         if self.is_shared and self.scale[factor] != 1:
             table = self.scale[factor] * table

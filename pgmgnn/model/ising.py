@@ -26,7 +26,8 @@ class Ising(NamedTuple):
 
 def check_ising(model: Model) -> None:
     """Raise unless the model is binary, pairwise and free of zeros."""
-    factors, names = model.factors, model.domain.variables
+    factors = model.factors
+    names = model.domain.variables
 
     def describe(factor: int) -> str:
         return f"factor {factor}, over {[names[variable] for variable in factors.scope(factor)]},"
@@ -54,7 +55,8 @@ def to_ising(factors: Factors) -> Ising:
 
     1, x_i, x_j and x_i x_j are orthogonal, so each coefficient is a mean over the table.
     """
-    size, factors = factors.num_variables, factors.unshared()
+    size = factors.num_variables
+    factors = factors.unshared()
 
     def of_arity(arity: int) -> tuple[Ints, Floats]:
         chosen = np.flatnonzero(factors.arities == arity)[:, None]
@@ -62,7 +64,8 @@ def to_ising(factors: Factors) -> Ising:
         return scopes, factors.log_table[factors.entry_start[chosen] + np.arange(2**arity)]
 
     (_, scalars), (singles, vectors), (pairs, tables) = map(of_arity, range(3))
-    unary, tables = factors.unary.reshape(size, 2), tables.reshape(-1, 2, 2)
+    unary = factors.unary.reshape(size, 2)
+    tables = tables.reshape(-1, 2, 2)
 
     bias = unary @ SPINS / 2
     np.add.at(bias, singles[:, 0], vectors @ SPINS / 2)

@@ -33,7 +33,8 @@ def truncated_distances(factors: Factors) -> tuple[Floats, Floats]:
         if len(table) == len(table.T) and (slope := costs[0, 1]):
             cap = max(costs[0, -1] / slope, 1.0)
             if np.allclose(costs, slope * distances(table.shape, cap), _ROUNDING, 0):
-                slopes[index], caps[index] = slope, cap
+                slopes[index] = slope
+                caps[index] = cap
     return slopes, caps
 
 
@@ -47,10 +48,8 @@ def favours_agreement(factors: Factors) -> bool:
     tables = factors.one_per_table()[0]
     rows, columns = tables.cardinalities[tables.edge_variable].reshape(-1, 2).T
     for shape in set(zip(rows.tolist(), columns.tolist(), strict=True)):
-        first, size = (
-            tables.entry_start[:-1][(rows == shape[0]) & (columns == shape[1])],
-            min(shape),
-        )
+        first = tables.entry_start[:-1][(rows == shape[0]) & (columns == shape[1])]
+        size = min(shape)
         diagonal = tables.log_table[first[:, None] + (shape[1] + 1) * np.arange(size)]
         for label in range(size):
             row = tables.log_table[first[:, None] + shape[1] * label + np.arange(size)]

@@ -25,7 +25,8 @@ class BoundedCache:
 
     def __init__(self, capacity: int) -> None:
         self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._room, self._lock = capacity, threading.Lock()
+        self._room = capacity
+        self._lock = threading.Lock()
 
     def clear(self) -> None:
         with self._lock:

@@ -17,14 +17,17 @@ def find(parent: Ints, variable: int) -> int:
 @inlined
 def unite(parent: Ints, scope: Ints) -> None:
     for variable in scope[1:]:
-        one, other = find(parent, variable), find(parent, scope[0])
+        one = find(parent, variable)
+        other = find(parent, scope[0])
         parent[max(one, other)] = min(one, other)
 
 
 @kernel
 def components(num_variables: int, edge_start: Ints, edge_variable: Ints) -> Ints:
     """Each variable's connected component, numbered in the order of their first variables."""
-    parent, labels, count = np.arange(num_variables), np.empty(num_variables, np.int64), 0
+    parent = np.arange(num_variables)
+    labels = np.empty(num_variables, np.int64)
+    count = 0
     for factor in range(len(edge_start) - 1):
         unite(parent, edge_variable[edge_start[factor] : edge_start[factor + 1]])
     for variable in range(num_variables):

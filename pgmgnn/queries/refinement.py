@@ -50,7 +50,8 @@ def best_states(
     """
     if all(one.fold.is_deterministic for one in model.wide):
         return solve(factors, budget)
-    unary, size = factors.unary[: len(model.plain.unary)], len(model.domain)
+    unary = factors.unary[: len(model.plain.unary)]
+    size = len(model.domain)
     scores: dict[bytes, tuple[float, Ints]] = {}
 
     def note(values: Ints) -> bool:
@@ -116,7 +117,8 @@ def _polished(model: Model, unary: Floats, start: Ints, budget: Budget) -> Ints:
 
     Half of each block is of variables that left their likeliest state, so that causes can swap.
     """
-    plain, values = model.plain, start.copy()
+    plain = model.plain
+    values = start.copy()
     terms: list[tuple[Sequence[int], Callable[[Any], Any]]] = [
         *((scope.tolist(), table.__getitem__) for scope, table in plain.tables()),
         *(
@@ -141,17 +143,17 @@ def _polished(model: Model, unary: Floats, start: Ints, budget: Budget) -> Ints:
         ],
         np.int64,
     )
-    likeliest, random = (
-        np.array([np.argmax(alone[v]) for v in free]),
-        np.random.default_rng(budget.seed),
-    )
-    score, stale = model.score(values, unary), 0
+    likeliest = np.array([np.argmax(alone[v]) for v in free])
+    random = np.random.default_rng(budget.seed)
+    score = model.score(values, unary)
+    stale = 0
 
     def move(block: list[int]) -> None:
         bits = itertools.accumulate(np.log2(plain.cardinalities[block]))
         block = block[: max(1, sum(one <= _BLOCK for one in bits))]
         shape = plain.cardinalities[block].tolist()
-        axes, total = dict(zip(block, np.indices(shape, sparse=True), strict=True)), np.zeros(shape)
+        axes = dict(zip(block, np.indices(shape, sparse=True), strict=True))
+        total = np.zeros(shape)
         for scope, term in (terms[at] for at in sorted({at for v in block for at in incident[v]})):
             total += term(tuple(axes.get(variable, values[variable]) for variable in scope))
         if total.max() > total[tuple(values[block])]:
@@ -162,6 +164,7 @@ def _polished(model: Model, unary: Floats, start: Ints, budget: Budget) -> Ints:
             if budget.remaining():
                 others = random.permutation(np.setdiff1d(free[values[free] != likeliest], own))
                 move([*own.tolist(), *others.tolist()])
-        before, score = score, model.score(values, unary)
+        before = score
+        score = model.score(values, unary)
         stale = 0 if score > before else stale + 1
     return values

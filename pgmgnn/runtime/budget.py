@@ -13,7 +13,8 @@ class _Pauses:
     """When this process was compiling or loading. A budget is not charged for that."""
 
     def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._depth = 0
         self._spans: list[tuple[float, float]] = []
 
     def start(self) -> None:

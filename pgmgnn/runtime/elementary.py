@@ -10,7 +10,8 @@ import numpy as np
 
 from pgmgnn.runtime.compiled import inlined
 
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in a float's low bits
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(14))
@@ -23,7 +24,8 @@ def exp_of_negative(x: float) -> float:
     rounded = np.float64(x * (1 / math.log(2)) + _ROUNDER)
     twos = rounded - _ROUNDER
     rest = x - twos * _LN2_HIGH - twos * _LN2_LOW
-    c, square = _EXP_SERIES, rest * rest
+    c = _EXP_SERIES
+    square = rest * rest
     fourth = square * square
     low = (c[2] + c[3] * rest) + square * (c[4] + c[5] * rest)
     middle = (c[6] + c[7] * rest) + square * (c[8] + c[9] * rest)
@@ -40,7 +42,8 @@ def log_of_positive(x: float) -> float:
     twos = (bits - _SQRT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (twos << 52)).view(np.float64)
     ratio = (mantissa - 1) / (mantissa + 1)
-    c, square = _ATANH_SERIES, ratio * ratio
+    c = _ATANH_SERIES
+    square = ratio * ratio
     fourth = square * square
     eighth = fourth * fourth
     low = (c[0] + c[1] * square) + fourth * (c[2] + c[3] * square)

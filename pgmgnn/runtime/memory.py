@@ -10,7 +10,8 @@ import psutil
 from pgmgnn.errors import TooLargeError
 
 _ALWAYS_FITS = 2**26
-_MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 # By controller, for versions 2 and 1: the limit, the usage, and the cache that can be given back.
 _CGROUP_NAMES = {
     "": ("memory.max", "memory.current", "inactive_file"),

@@ -136,7 +136,8 @@ def _order(search: _Search) -> Ints:
 def _best_value(search: _Search, domains: Domains, variable: int) -> int:
     """The allowed state of highest belief, less what the choices so far cost it in each factor."""
     factors = search.factors
-    first, last = factors.state_start[variable], factors.state_start[variable + 1]
+    first = factors.state_start[variable]
+    last = factors.state_start[variable + 1]
     scores = search.state_logits[first:last].copy()
     for edge in _edges(search, variable):
         factor = search.edge_factor[edge]

@@ -14,7 +14,8 @@ from pgmgnn.runtime.threads import SLICE_WORK, stop_if_cancelled
 
 _SOURCE, _SINK, _FREE = range(3)
 # These stand in place of an arc to a parent.
-_TERMINAL, _ORPHAN = -1, -2
+_TERMINAL = -1
+_ORPHAN = -2
 # Places in `_Trees.counts`: the nodes taken from the queue and put on it, and the augmentations.
 _TAKEN, _PUT, _AUGMENTATIONS = range(3)
 # Nearly every path may pass through a node with more arcs than this. If each visit read all of its

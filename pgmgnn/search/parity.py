@@ -79,7 +79,8 @@ def _checks(factors: Factors) -> _Checks:
         spectrum = np.isfinite(factors.log_table[entries]).astype(np.int32)
         for axis in range(arity):
             halves = spectrum.reshape(len(chosen), 2**axis, 2, -1)
-            low, high = halves[:, :, 0], halves[:, :, 1]
+            low = halves[:, :, 0]
+            high = halves[:, :, 1]
             spectrum = np.stack([low + high, low - high], axis=2).reshape(len(chosen), -1)
         is_check = np.abs(spectrum) == spectrum[:, :1]
         is_check[:, 0] = False

@@ -34,7 +34,9 @@ class Probability(NamedTuple):
 
 
 def parse_bif(text: str) -> Network:
-    tokens, network, blocks = Tokens(text, C_COMMENTS), Network(), []
+    tokens = Tokens(text, C_COMMENTS)
+    network = Network()
+    blocks = []
     if not re.search(r"(?i)\bvariable\b", text):  # it is no BIF file, so nothing in it is stray
         tokens.expect(r"network\b", _BLOCKS)
         return network
@@ -56,7 +58,8 @@ def parse_bif(text: str) -> Network:
 
 
 def variable(tokens: Tokens, network: Network) -> None:
-    line, name = tokens.line, tokens.name()
+    line = tokens.line
+    name = tokens.name()
     states: list[str] = []
     for statement in tokens.block():
         if not tokens.accept(r"type\b\s*+(?:[:=]|is\b)?"):

@@ -60,9 +60,11 @@ class _Node(NamedTuple):
 
 
 def parse_dne(text: str) -> Network:
-    tokens, network = Tokens(text, C_COMMENTS), Network()
+    tokens = Tokens(text, C_COMMENTS)
+    network = Network()
     tokens.expect(r"bnet\b[^{};]*+", "'bnet'")
-    nodes, defined = [], {"": _Node("", 0, {})}
+    nodes = []
+    defined = {"": _Node("", 0, {})}
     for line in tokens.block():
         if head := tokens.accept(r"((?:define|class)\s++)?node\s++(\w++)\s*+(?:\(([^(){}]*+)\))?"):
             if (base := (head[3] or "").strip()) not in defined:
@@ -205,7 +207,8 @@ def _value(node: _Node, states: tuple[str, ...], levels: Floats, result: str) ->
         if node.is_discrete:
             matches = (levels if len(levels) else np.arange(len(states))) == number
         else:  # an interval holds its lower end, and the highest holds both
-            low, high = np.minimum(levels[:-1], levels[1:]), np.maximum(levels[:-1], levels[1:])
+            low = np.minimum(levels[:-1], levels[1:])
+            high = np.maximum(levels[:-1], levels[1:])
             matches = (low <= number) & ((number < high) | (number == low))
             matches = matches if matches.any() else number == high
         if matches.any():

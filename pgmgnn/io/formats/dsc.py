@@ -11,7 +11,9 @@ from pgmgnn.io.formats.tokens import C_COMMENTS, STRING, Tokens
 
 
 def parse_dsc(text: str) -> Network:
-    tokens, network, blocks = Tokens(text, C_COMMENTS), Network(), []
+    tokens = Tokens(text, C_COMMENTS)
+    network = Network()
+    blocks = []
     tokens.accept(rf"(?:\w++\s++)?network\b[ \t]*+(?:{STRING}|\w*+)")
     while not tokens.at_end:
         if tokens.accept(r"node\b"):

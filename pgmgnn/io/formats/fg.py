@@ -23,7 +23,9 @@ def parse_fg(text: str) -> Model:
     for factor in range(num_factors):
         arity = numerals.count(position, "a factor's number of variables", each=2)
         count = numerals.count(position + 1 + 2 * arity, "a factor's number of entries", each=2)
-        heads[factor], arities[factor], counts[factor] = position, arity, count
+        heads[factor] = position
+        arities[factor] = arity
+        counts[factor] = count
         position += 2 + 2 * (arity + count)
     numerals.expect_end(position)
 

@@ -42,7 +42,8 @@ class _Potential(NamedTuple):
 
 
 def parse_net(text: str) -> Network:
-    tokens, network = Tokens(text, rf"%[^\n]*|{C_COMMENTS}"), Network()
+    tokens = Tokens(text, rf"%[^\n]*|{C_COMMENTS}")
+    network = Network()
     potentials: list[_Potential] = []
     spelt = _states_in_comments(text) if _BY_AGRUM.search(text) else {}
     if tokens.accept(r"class\b"):

@@ -101,7 +101,8 @@ class Network:
         for names in splits(text):
             if all(map(self._find, names)):
                 return names
-        pieces, names = names, []
+        pieces = names
+        names = []
         start = 0
         while start < len(pieces):
             ends = range(min(start + _MOST_WORDS_IN_A_NAME, len(pieces)), start, -1)

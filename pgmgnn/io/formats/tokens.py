@@ -89,7 +89,8 @@ class Tokens:
 
     def rest(self) -> str:
         """The rest of a statement, which may hold strings and whole blocks."""
-        start, depth = self._position, 0
+        start = self._position
+        depth = 0
         for mark in _compiled(rf"{STRING}?|[{{}};]").finditer(self._text, start):
             if depth == 0 and mark[0] in (";", "}"):
                 self._position = mark.start()

@@ -55,7 +55,8 @@ def read_uai(path: PathLike) -> FactorModel:
             "saves them against the format, so they are read in pgmpy's order",
             stacklevel=2,
         )
-        model, gap = _with_scopes_reversed(model), pgmpy_gap
+        model = _with_scopes_reversed(model)
+        gap = pgmpy_gap
     elif _AGRUM_SCOPE.search(text):
         warnings.warn(
             f"{path}: this looks like a file of aGrUM's, which takes a table's parents in the "
@@ -87,7 +88,9 @@ def read_evidence(path: PathLike) -> dict[int, int]:
                     f"found {len(numbers)} numbers that start with {numbers[0]}"
                 )
             numbers = numbers[1:]
-        count, variables, states = numbers[0], numbers[1::2], numbers[2::2]
+        count = numbers[0]
+        variables = numbers[1::2]
+        states = numbers[2::2]
         if count != len(variables):
             raise ValueError(f"the file declares {count} observations but holds {len(variables)}")
         evidence: dict[int, int] = {}
@@ -127,7 +130,8 @@ def _parse_model(numerals: Numerals, holds_logs: bool) -> Model:
     cardinalities = numerals.whole(np.arange(1, 1 + num_variables), "a cardinality", least=1)
     num_factors = numerals.count(1 + num_variables, "the number of factors")
 
-    position, heads = 2 + num_variables, np.empty(num_factors, np.int64)
+    position = 2 + num_variables
+    heads = np.empty(num_factors, np.int64)
     for factor in range(num_factors):
         heads[factor] = position
         position += 1 + numerals.count(position, "the size of a factor's scope")

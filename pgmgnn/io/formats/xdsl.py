@@ -24,7 +24,8 @@ from pgmgnn.model.structured.noisy import NoisyMax
 
 
 def parse_xdsl(root: Element) -> Network:
-    network, nodes = Network(), root.one("nodes").children
+    network = Network()
+    nodes = root.one("nodes").children
     for temporal in (node for part in root.all("dynamic") for node in part.children):
         raise unsupported(_id(temporal), "dynamic", temporal.line)
     for node in nodes:
@@ -90,7 +91,8 @@ def _noisy_max(family: Family, node: Element) -> NoisyMax:
         raise family.fault(
             f"has noisy-MAX parameters that sum to {rows[gaps.argmax()].sum():g}, not to 1"
         )
-    draws, first = [], 0
+    draws = []
+    first = 0
     for parent, size in zip(family.parents, sizes, strict=True):
         order = strengths[first : first + size]
         if sorted(order) != list(range(size)):

@@ -13,7 +13,8 @@ from pgmgnn.io.text import fault
 
 
 def parse_xmlbif(root: Element) -> Network:
-    network, (body, *others) = Network(), root.all("network") or [root.one("network")]
+    network = Network()
+    (body, *others) = root.all("network") or [root.one("network")]
     for other in others:
         name = other.text_of("name").strip() or "<NETWORK>"
         network.remark_on_line(other.line, name, "networks after the first are passed over")

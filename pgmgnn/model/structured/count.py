@@ -51,7 +51,8 @@ class _Sum(Fold):
 
     def __init__(self, by_sum: Floats) -> None:
         self._by_sum = by_sum
-        of_ones, of_zeros = _up_to_its_constant_tail(by_sum), _up_to_its_constant_tail(by_sum[::-1])
+        of_ones = _up_to_its_constant_tail(by_sum)
+        of_zeros = _up_to_its_constant_tail(by_sum[::-1])
         self._emissions = np.eye(2) if len(of_ones) <= len(of_zeros) else np.eye(2)[::-1]
         self._by_count = min(of_ones, of_zeros, key=len)
         self.num_values = len(self._by_count) - int(self._by_count[-1] == -np.inf)

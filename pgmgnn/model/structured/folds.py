@@ -17,7 +17,8 @@ import numpy as np
 from pgmgnn.errors import InvalidModelError, TooLargeError
 from pgmgnn.model.arrays import Floats, Ints
 
-_LONGEST_CHAIN, _MOST_CHAIN_STATES = 64, 12
+_LONGEST_CHAIN = 64
+_MOST_CHAIN_STATES = 12
 MAX_LOWERED_ENTRIES = 2**26  # in one table
 
 
@@ -80,7 +81,8 @@ class Fold(ABC):
             tops.append(
                 (lowering.add_hidden([*before, scope[axis]], table, scope[axis]), scope[axis])
             )
-            length, size = goes_on * length + 1, table.shape[-1]
+            length = goes_on * length + 1
+            size = table.shape[-1]
         while len(tops) > 2:
             pairs = zip(tops[::2], tops[1::2], strict=False)
             tops = [self._join(lowering, *pair) for pair in pairs] + tops[len(tops) // 2 * 2 :]

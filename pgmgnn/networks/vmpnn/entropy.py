@@ -35,7 +35,8 @@ class LogBeliefs(NamedTuple):
 def average_energy(graph: VariableGraph, beliefs: LogBeliefs) -> Tensor:
     """U = - sum_i E[b_i x_i] - sum_ij E[J_ij x_i x_j]."""
     spins = beliefs.nodes.new_tensor([-1.0, 1.0])
-    mean, correlation = beliefs.nodes.exp() @ spins, beliefs.pairs.exp() @ spins @ spins
+    mean = beliefs.nodes.exp() @ spins
+    correlation = beliefs.pairs.exp() @ spins @ spins
     return -(graph.x[:, 0] * mean).sum() - (graph.edge_attr[::2, 0] * correlation).sum()
 
 

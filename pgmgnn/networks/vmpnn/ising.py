@@ -65,7 +65,8 @@ class VMPNN(IsingNetwork):
         strength = coupling.abs()
         cavity = coupling.sign() * cavity_fields(graph, messages)
         echo = coupling.sign() * reverse(messages.odd)
-        seen_cavity, seen_echo = torch.asinh(_FIELD_GAIN * cavity), torch.asinh(_FIELD_GAIN * echo)
+        seen_cavity = torch.asinh(_FIELD_GAIN * cavity)
+        seen_echo = torch.asinh(_FIELD_GAIN * echo)
         invariants = [
             seen_cavity.abs(),
             seen_echo.abs(),
@@ -118,8 +119,10 @@ def pair_beliefs(graph: VariableGraph, messages: Messages) -> Tensor:
 
 def sum_product(graph: VariableGraph, messages: Messages) -> Messages:
     """BP's update, which `VMPNN.message` learns to imitate first."""
-    cavity, coupling = cavity_fields(graph, messages), couplings(graph)
-    up, down = _log_2cosh(cavity + coupling), _log_2cosh(cavity - coupling)
+    cavity = cavity_fields(graph, messages)
+    coupling = couplings(graph)
+    up = _log_2cosh(cavity + coupling)
+    down = _log_2cosh(cavity - coupling)
     return Messages((up + down) / 2 - _log_2cosh(cavity), (up - down) / 2)
 
 
