@@ -10,7 +10,8 @@ from pgmgnn import AutoInference, learn_parameters, read_model
 TARGET = "CarValue"
 
 source = read_model(files("pgmpy") / "utils/example_models/insurance.bif.gz")
-cases = AutoInference(source).sample(1500)
+# As categories, the columns keep the rare states that a fold may lack.
+cases = AutoInference(source).sample(1500).astype("category")
 labels = cases[TARGET]
 cases = cases.mask(np.random.default_rng(0).random(cases.shape) < 0.3)
 graph = DiscreteBayesianNetwork(source.to_pgmpy(directed=True).edges)

@@ -71,6 +71,13 @@ def test_diagnosis(example):
     assert risks.idxmax(axis=1).tolist()[:2] == ["HYPOVOLEMIA_TRUE", "LVFAILURE_TRUE"]
 
 
+def test_classifying(example, capsys):
+    example("classifying")
+    *folds, baseline = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+    assert len(folds) == 3
+    assert min(folds) > baseline + 10
+
+
 def test_ldpc(example):
     rates = example("ldpc", "3")["rates"]
     assert (rates.iloc[0] < rates.iloc[-1]).all()
