@@ -15,6 +15,8 @@ def require_lightning() -> None:
         raise ModuleNotFoundError(
             "training needs pytorch-lightning: install pgmgnn with its `train` extra"
         )
+    # This takes seconds, which must pass before a caller works out how long it can train.
+    importlib.import_module("pgmgnn.training.trainer")
 
 
 @single_precision()
