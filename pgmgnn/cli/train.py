@@ -89,7 +89,8 @@ def _read_folder(folder: Path) -> list["FactorModel"]:
     models = []
     for path in sorted(folder.iterdir()):
         if format_suffix(path) in MODEL_SUFFIXES and not path.name.startswith("."):
-            model, evidence = read_model(path), Path(f"{path}.evid")
+            model = read_model(path)
+            evidence = Path(f"{path}.evid")
             observed = gather_evidence(model.domain, evidence if evidence.exists() else None, None)
             factors = model.factors.observing(list(observed), list(observed.values()))
             models.append(dataclasses.replace(model, factors=factors, child=None))

@@ -15,7 +15,9 @@ from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.compiled import inlined, kernel
 
 NO_VARIABLE = -1
-_SETUP_WORK, _WORK_PER_INPUT, _TYPICAL_INPUTS = 150, 0.125, 3
+_SETUP_WORK = 150
+_WORK_PER_INPUT = 0.125
+_TYPICAL_INPUTS = 3
 
 
 class Buckets(NamedTuple):
@@ -81,10 +83,12 @@ def bucket_work(factors: Factors, buckets: Buckets) -> Floats:
 def _trace(factors: Factors, order: Ints, position: Ints) -> tuple[Ints, Ints, Ints]:
     """The scope of every table, and the bucket that takes it in (-1 for none)."""
     num_factors = len(factors.edge_start) - 1
-    scope_start, scopes = list(factors.edge_start), list(factors.edge_variable)
+    scope_start = list(factors.edge_start)
+    scopes = list(factors.edge_variable)
     bucket = np.full(num_factors + len(order), -1)
     # Each bucket's inputs, as a linked list.
-    last_input, previous_input = np.full(len(order), -1), np.full(len(bucket), -1)
+    last_input = np.full(len(order), -1)
+    previous_input = np.full(len(bucket), -1)
     seen_in = np.full(len(position), -1)
     for table in range(len(bucket)):
         if table >= num_factors:
@@ -113,7 +117,8 @@ def _trace(factors: Factors, order: Ints, position: Ints) -> tuple[Ints, Ints, I
             first = min(first, position[scopes[edge]])
         if first < len(order):
             bucket[table] = first
-            previous_input[table], last_input[first] = last_input[first], table
+            previous_input[table] = last_input[first]
+            last_input[first] = table
     return np.array(scope_start), np.array(scopes, np.int64), bucket
 
 

@@ -52,11 +52,14 @@ def start_walk(factors: Factors, buckets: Buckets, bucket: int, with_factors: bo
     """`with_factors` says whether the way down is to give the marginals of the model's tables."""
     output = len(factors.edge_start) - 1 + bucket
     axes = buckets.scopes[buckets.scope_start[output] : buckets.scope_start[output + 1]]
-    state_start, variable = factors.state_start, buckets.variable[bucket]
+    state_start = factors.state_start
+    variable = buckets.variable[bucket]
     inputs = inputs_of(buckets, bucket)
     # In a small bucket, allocating takes longer than the arithmetic.
     by_input = np.zeros((3, len(inputs)), np.int64)
-    input_starts, input_sizes, step = by_input[0], by_input[1], by_input[2]
+    input_starts = by_input[0]
+    input_sizes = by_input[1]
+    step = by_input[2]
     strides = np.zeros((len(inputs), len(axes)), np.int64)
     scales = np.empty(len(inputs))
     for index, table in enumerate(inputs):
@@ -74,7 +77,8 @@ def start_walk(factors: Factors, buckets: Buckets, bucket: int, with_factors: bo
     for axis, member in enumerate(axes):
         sizes[axis] = state_start[member + 1] - state_start[member]
     if variable == NO_VARIABLE:
-        first_state, unary = -1, np.zeros(1)
+        first_state = -1
+        unary = np.zeros(1)
     else:
         first_state = state_start[variable]
         unary = factors.unary[first_state : state_start[variable + 1]]
@@ -104,7 +108,9 @@ def new_walk(
         outer -= 1
         block *= sizes[outer]
     integers = np.zeros(2 * count + outer, np.int64)
-    layout, base, counters = integers[:count], integers[count : 2 * count], integers[2 * count :]
+    layout = integers[:count]
+    base = integers[count : 2 * count]
+    counters = integers[2 * count :]
     within = np.empty((count, block), np.int64)
     for index in range(count):
         within[index, 0] = 0
@@ -155,7 +161,8 @@ def seek_share(walk: Walk, shares: int, share: int) -> tuple[int, int]:
     blocks = 1
     for size in walk.sizes:
         blocks *= size
-    first, last = blocks * share // shares, blocks * (share + 1) // shares
+    first = blocks * share // shares
+    last = blocks * (share + 1) // shares
     seek(walk, first)
     return first * walk.within.shape[1], last * walk.within.shape[1]
 
@@ -253,7 +260,9 @@ def maximise_block(walk: Walk, values: Floats, matrix: int, shared: Floats, peak
     scale = walk.scales[matrix]
     last = len(shared) - 1
     for a in range(0, len(shared), 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        b = min(a + 1, last)
+        c = min(a + 2, last)
+        d = min(a + 3, last)
         terms = shared[a], shared[b], shared[c], shared[d]
         rows = (
             _first_entry(walk, matrix, a),
@@ -323,7 +332,8 @@ def exponentiate(scores: Floats, peaks: Floats, totals: Floats) -> None:
         return
     if len(scores) == 2:  # one of the two is 1
         for cell in range(len(peaks)):
-            off, on = scores[0, cell], scores[1, cell]
+            off = scores[0, cell]
+            on = scores[1, cell]
             lower = exp_of_negative(min(off, on) - max(peaks[cell], _LOWEST))
             higher = 1.0 if peaks[cell] > -np.inf else 0.0
             scores[0, cell], scores[1, cell] = (lower, higher) if off < on else (higher, lower)

@@ -48,14 +48,18 @@ def _score(
     factors: Factors, buckets: Buckets, values: Floats, bucket: int, chosen: Ints
 ) -> tuple[Floats, Floats]:
     """The log values of a bucket's variable, (states, draws), and their peak in each draw."""
-    variable, count = buckets.variable[bucket], chosen.shape[1]
+    variable = buckets.variable[bucket]
+    count = chosen.shape[1]
     unary = factors.unary[factors.state_start[variable] : factors.state_start[variable + 1]]
-    scores, rows = np.zeros((len(unary), count)), np.empty(count, np.int64)
+    scores = np.zeros((len(unary), count))
+    rows = np.empty(count, np.int64)
     for table in inputs_of(buckets, bucket):
         first, scale = place_of(factors, buckets, table)
-        rows[:], step = first, 0
+        rows[:] = first
+        step = 0
         for edge in range(buckets.scope_start[table], buckets.scope_start[table + 1]):
-            member, stride = buckets.scopes[edge], buckets.strides[edge]
+            member = buckets.scopes[edge]
+            stride = buckets.strides[edge]
             if member == variable:
                 step = stride
             else:
@@ -84,7 +88,9 @@ def _draw(
     last: int,
 ) -> None:
     count = chosen.shape[1]
-    totals, targets, below = np.empty(count), np.empty(count), np.empty(count)
+    totals = np.empty(count)
+    targets = np.empty(count)
+    below = np.empty(count)
     for bucket in range(last - 1, first - 1, -1):
         variable = buckets.variable[bucket]
         if variable == NO_VARIABLE:
@@ -94,7 +100,8 @@ def _draw(
         own = chosen[variable]
         for column in range(count):
             targets[column] = uniform(streams, variable) * totals[column]
-            own[column], below[column] = 0, 0.0
+            own[column] = 0
+            below[column] = 0.0
         for state in range(len(weights)):
             mass = 0.0
             for column in range(count):

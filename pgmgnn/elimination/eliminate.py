@@ -95,7 +95,8 @@ def eliminate(
     factors: Factors, buckets: Buckets, maximise: bool, budget: Budget = FIXED_WORK
 ) -> Elimination:
     """Gives up with `TooLargeError` if the budget's deadline passes."""
-    values, work = np.empty(num_values(factors, buckets)), bucket_work(factors, buckets)
+    values = np.empty(num_values(factors, buckets))
+    work = bucket_work(factors, buckets)
     values[: len(factors.log_table)] = factors.log_table
     sparse = sparse_buckets(factors, buckets)
     work[list(sparse)] = 0
@@ -108,7 +109,8 @@ def eliminate(
     kept = np.ones(factors.num_variables, bool)
     kept[order] = False
     first_left = factors.num_factors + len(order)
-    edge_start, entry_start = buckets.scope_start[first_left:], buckets.entry_start[first_left:]
+    edge_start = buckets.scope_start[first_left:]
+    entry_start = buckets.entry_start[first_left:]
     left = Factors(
         starts(factors.cardinalities[kept]),
         factors.unary[kept.repeat(factors.cardinalities)],
@@ -164,7 +166,9 @@ def _gather_in_threads(
     So every sum is taken in one order, however many threads there are.
     """
     walk = new_walk()
-    num_blocks, num_states, block = walk.sizes.prod(), len(walk.unary), walk.within.shape[1]
+    num_blocks = walk.sizes.prod()
+    num_states = len(walk.unary)
+    block = walk.within.shape[1]
     size = min(num_blocks, 1 + SLICE_WORK // _PIECES_PER_SLICE // (num_states * block))
     piece = np.empty((size, num_states, block))
     live = np.empty((size, num_states + 1), np.int64)

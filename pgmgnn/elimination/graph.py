@@ -53,7 +53,8 @@ def build_graph(factors: Factors) -> Graph:
 @kernel
 def neighbours_of(graph: Graph, variable: int) -> Ints:
     found = np.empty(graph.degree[variable], np.int64)
-    link, previous = graph.head[variable], 0
+    link = graph.head[variable]
+    previous = 0
     for index in range(len(found)):
         while graph.degree[graph.link_target[link]] < 0:
             link = graph.next_link[link]

@@ -37,7 +37,8 @@ def fringe_order(factors: Factors, factor_start: Ints, variable_factors: Ints) -
     max_arity = live_arity.max() if len(live_arity) else 0
     order = [0][:0]
     # Leaves go first: they add no table, and a tree then needs nothing else.
-    leaves, others = list(range(len(cardinalities))), [0][:0]
+    leaves = list(range(len(cardinalities)))
+    others = [0][:0]
     while leaves or others:
         as_leaf = len(leaves) > 0
         variable = leaves.pop() if as_leaf else others.pop()
@@ -112,7 +113,9 @@ def greedy_order(
             fill[v] = _fill(graph, v, weights)
     heap = [(fill[v] * fill_scale[v] + rank[v], v) for v in range(len(kept))]
     heapq.heapify(heap)
-    order, cliques, stored = [0][:0], 0.0, 0.0
+    order = [0][:0]
+    cliques = 0.0
+    stored = 0.0
     while heap and not stop[0]:
         priority, variable = heapq.heappop(heap)
         stale = priority != fill[variable] * fill_scale[variable] + rank[variable]
@@ -120,7 +123,8 @@ def greedy_order(
             continue
         neighbours = neighbours_of(graph, variable)
         table = _table_size(cardinalities, neighbours)
-        cliques, stored = cliques + cardinalities[variable] * table, stored + table
+        cliques = cliques + cardinalities[variable] * table
+        stored = stored + table
         if cliques > most.cliques or stored > most.stored:
             break
         order.append(variable)

@@ -25,7 +25,8 @@ from pgmgnn.runtime.compiled import borrowing, kernel
 from pgmgnn.runtime.elementary import log_of_positive
 
 # For a literal argument, numba would compile a kernel a second time.
-ZERO, ONE = np.int64(0), np.int64(1)
+ZERO = np.int64(0)
+ONE = np.int64(1)
 _END = -1  # It follows the states of a block's live rows.
 
 
@@ -42,7 +43,8 @@ def pass_up(
 @kernel
 def fill_output(walk: Walk, maximise: bool, values: Floats, shares: int, share: int) -> None:
     """One of `shares` runs of a bucket's output. Threads can take one each."""
-    start, block = walk.output, walk.within.shape[1]
+    start = walk.output
+    block = walk.within.shape[1]
     begin, end = seek_share(walk, shares, share)
     matrix = lone_matrix(walk)
     if maximise and matrix >= 0:
@@ -53,7 +55,9 @@ def fill_output(walk: Walk, maximise: bool, values: Floats, shares: int, share: 
         return
     num_rows = 1 if maximise else len(walk.unary)
     work = np.empty((num_rows + 2, block))
-    scores, totals, partial = work[:num_rows], work[-2], work[-1]
+    scores = work[:num_rows]
+    totals = work[-2]
+    partial = work[-1]
     partial[:] = 0.0
     live = np.empty(len(walk.unary), np.int64)
     for first in range(start + begin, start + end, block):
@@ -81,7 +85,8 @@ def pass_down(
 @kernel
 def turn_inputs(walk: Walk, values: Floats, beliefs: Beliefs) -> None:
     # The inputs are read until the bucket ends, so their marginals gather elsewhere.
-    gathered, block = np.zeros(walk.input_sizes.sum()), walk.within.shape[1]
+    gathered = np.zeros(walk.input_sizes.sum())
+    block = walk.within.shape[1]
     masses = np.empty((len(walk.unary), block))
     live = np.empty(len(masses) + 1, np.int64)
     scratch = np.zeros((3, block))
@@ -148,7 +153,9 @@ def deliver(walk: Walk, gathered: Floats, values: Floats, entries: Floats) -> No
 def _weigh_block(
     walk: Walk, values: Floats, first: int, masses: Floats, live: Ints, scratch: Floats
 ) -> None:
-    peaks, totals, partial = scratch[0], scratch[1], scratch[2]
+    peaks = scratch[0]
+    totals = scratch[1]
+    partial = scratch[2]
     marginal = values[walk.output + first : walk.output + first + len(peaks)]
     count = score_block(walk, values, masses, live, peaks, partial) if _has_mass(marginal) else 0
     live[count] = _END
@@ -211,8 +218,10 @@ def _sum(row: Floats) -> float:
     """In four chains, so that each addition need not wait for the last."""
     a = b = c = d = 0.0
     for quad in range(len(row) // 4):
-        a, b = a + row[4 * quad], b + row[4 * quad + 1]
-        c, d = c + row[4 * quad + 2], d + row[4 * quad + 3]
+        a = a + row[4 * quad]
+        b = b + row[4 * quad + 1]
+        c = c + row[4 * quad + 2]
+        d = d + row[4 * quad + 3]
     for cell in range(len(row) // 4 * 4, len(row)):
         a += row[cell]
     return (a + b) + (c + d)

@@ -23,7 +23,9 @@ from pgmgnn.simplify.submodel import Submodel
 BYTES_PER_ENTRY = 8
 # One more try at an order takes about as long as this many clique entries for each edge.
 _WORK_PER_TRIED_EDGE = 2_000
-_FIRST_TRIES, _MAX_TRIES, _MAX_TRIED_EDGES = 3, 64, 300_000
+_FIRST_TRIES = 3
+_MAX_TRIES = 64
+_MAX_TRIED_EDGES = 300_000
 # Further tries can rescue an order that is this many times too costly, and no more.
 _REACH = 4096
 _NOISE_GAIN = 1000
@@ -116,8 +118,10 @@ def _refuse_if_a_piece_is_hopeless(
     )
     inside = np.zeros(factors.num_variables, bool)
     inside[nearest[:_PIECE]] = True
-    piece, kept = Submodel.of(factors).subset(inside).factors, kept[inside]
-    most, costs = _times(limit, _REACH), []
+    piece = Submodel.of(factors).subset(inside).factors
+    kept = kept[inside]
+    most = _times(limit, _REACH)
+    costs = []
     for preference in itertools.islice(_preferences(piece), _FIRST_TRIES):
         order, cost = _stoppably(greedy_order, budget, piece, kept, preference, most)
         if len(order) + kept.sum() == len(kept):
@@ -145,11 +149,14 @@ def _cheapest_order(factors: Factors, kept: Flags, limit: Cost, budget: Budget) 
     tries = _FIRST_TRIES + min(_MAX_TRIES, _MAX_TRIED_EDGES // num_edges)
     if num_edges == factors.num_variables + factors.num_factors - 1 and not kept.any():
         tries = tries if factors.parts().any() else 1  # on a tree, min-fill is the best
-    best, best_cost = None, Cost(math.inf, math.inf)
+    best = None
+    best_cost = Cost(math.inf, math.inf)
     for tried, preference in enumerate(itertools.islice(_preferences(factors), tries), 1):
         order, cost = _stoppably(greedy_order, budget, factors, kept, preference, most)
         if len(order) + kept.sum() == len(kept):
-            best, best_cost, most = order, cost, most._replace(cliques=cost.cliques)
+            best = order
+            best_cost = cost
+            most = most._replace(cliques=cost.cliques)
         elif best is None:
             best_cost = min(best_cost, cost)
         excess = max(best_cost.cliques / limit.cliques, best_cost.stored / limit.stored)
@@ -169,7 +176,8 @@ def _cheapest_order(factors: Factors, kept: Flags, limit: Cost, budget: Budget) 
 def _preferences(factors: Factors) -> Iterator[Preference]:
     """Min-fill; a sweep, which is far better on grids; the order of the factors, which suits
     unrolled networks and the chains of wide factors; and then noisy min-fill."""
-    size, random = factors.num_variables, np.random.default_rng(0)
+    size = factors.num_variables
+    random = np.random.default_rng(0)
     yield Preference(random.random(size) + _lag(factors), np.ones(size))
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # an easy model needs no scipy
 

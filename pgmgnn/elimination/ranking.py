@@ -15,7 +15,8 @@ from pgmgnn.model.arrays import Floats, Ints, owners
 
 def best_states(elimination: Elimination, count: int) -> list[Ints]:
     """Up to `count` possible states, best first. Every variable must have been maximised out."""
-    factors, buckets = elimination.original, elimination.buckets
+    factors = elimination.original
+    buckets = elimination.buckets
     variable_of = owners(factors.state_start)
     bucket_of = np.argsort(buckets.variable[: factors.num_variables])
     found: list[Ints] = []
@@ -41,7 +42,8 @@ def best_states(elimination: Elimination, count: int) -> list[Ints]:
         loss, origin, rank = heapq.heappop(waiting)
         offer(origin, rank + 1)
         state = departures[origin][0][rank]
-        variable, values = variable_of[state], found[origin].copy()
+        variable = variable_of[state]
+        values = found[origin].copy()
         values[variable] = state - factors.state_start[variable]
         complete(values, bucket_of[variable], loss)
     return found

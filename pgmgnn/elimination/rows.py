@@ -116,7 +116,10 @@ def _pass_up(
     It gives the bucket at which it stopped, and that count. It stops early where the cells do not
     fit, and at a bucket that is better left to `_walk_up`.
     """
-    values, cells, places, totals = row.values, scratch.cells, scratch.places, scratch.totals
+    values = row.values
+    cells = scratch.cells
+    places = scratch.places
+    totals = scratch.totals
     first_output = len(tree.is_wanted) - len(tree.variable)
     for bucket in range(first, len(tree.variable)):
         first_cell = scratch.cell_start[bucket]
@@ -139,7 +142,8 @@ def _pass_up(
         for at in range(tree.input_start[bucket], tree.input_start[bucket + 1]):
             runs, length, step = _find_runs(tree, row.given, scratch, tree.inputs[at], num_axes)
             for run in range(runs):
-                target, source = own + run * length, np.uint64(places[run])
+                target = own + run * length
+                source = np.uint64(places[run])
                 if step == 0:
                     shared = values[source]
                     for cell in range(length):
@@ -151,7 +155,8 @@ def _pass_up(
                     for cell in range(length):
                         cells[target + cell] += values[source + cell * step]
 
-        out, width = np.uint64(output), np.uint64(entries)
+        out = np.uint64(output)
+        width = np.uint64(entries)
         for entry in range(width):
             values[out + entry] = cells[own + entry]
         for state in range(np.uint64(1), np.uint64(states)):
@@ -184,7 +189,9 @@ def _walk_up(tree: Tree, row: Row, scratch: _Scratch, bucket: int) -> None:
     num_axes = _open(tree, row.given, scratch, bucket)[0] - 1  # of the output
     inputs = tree.inputs[tree.input_start[bucket] : tree.input_start[bucket + 1]]
     by_input = np.zeros((3, len(inputs)), np.int64)
-    firsts, no_sizes, step = by_input[0], by_input[1], by_input[2]
+    firsts = by_input[0]
+    no_sizes = by_input[1]
+    step = by_input[2]
     strides = np.empty((len(inputs), num_axes), np.int64)
     for index, table in enumerate(inputs):
         firsts[index] = _locate(tree, row.given, scratch, table, num_axes + 1)
@@ -202,7 +209,9 @@ def _walk_up(tree: Tree, row: Row, scratch: _Scratch, bucket: int) -> None:
 @borrowing
 def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
     """Fill in the marginals of the wanted tables."""
-    marginals, cells, places = scratch.marginals, scratch.cells, scratch.places
+    marginals = scratch.marginals
+    cells = scratch.cells
+    places = scratch.places
     first_output = len(tree.is_wanted) - len(tree.variable)
     for value in range(scratch.value_start[-1]):
         marginals[value] = 0.0
@@ -213,7 +222,8 @@ def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
             continue
         num_axes, entries, states = _open(tree, row.given, scratch, bucket)
         own = np.uint64(scratch.cell_start[bucket])
-        out, width = np.uint64(scratch.value_start[first_output + bucket]), np.uint64(entries)
+        out = np.uint64(scratch.value_start[first_output + bucket])
+        width = np.uint64(entries)
         for state in range(np.uint64(states)):
             for entry in range(width):
                 place = own + state * width + entry
@@ -223,7 +233,8 @@ def _pass_down(tree: Tree, row: Row, scratch: _Scratch) -> None:
                 continue
             runs, length, step = _find_runs(tree, row.given, scratch, tree.inputs[at], num_axes)
             for run in range(runs):
-                source, target = own + run * length, np.uint64(places[run])
+                source = own + run * length
+                target = np.uint64(places[run])
                 if step == 0:
                     mass = 0.0
                     for cell in range(length):
@@ -239,10 +250,12 @@ def _backtrack(tree: Tree, row: Row, scratch: _Scratch, chosen: Floats) -> None:
     """Give each variable its best state, given those that were eliminated after it."""
     first_output = len(tree.is_wanted) - len(tree.variable)
     for bucket in range(len(tree.variable) - 2, -1, -1):
-        variable, output = tree.variable[bucket], first_output + bucket
+        variable = tree.variable[bucket]
+        output = first_output + bucket
         best = row.given[variable]
         if best == GAP:
-            cell, best = scratch.cell_start[bucket], 0
+            cell = scratch.cell_start[bucket]
+            best = 0
             for edge in range(tree.scope_start[output], tree.scope_start[output + 1]):
                 cell += int(chosen[tree.scopes[edge]]) * scratch.strides[edge]
             entries = scratch.value_start[output + 1] - scratch.value_start[output]
@@ -256,7 +269,9 @@ def _backtrack(tree: Tree, row: Row, scratch: _Scratch, chosen: Floats) -> None:
 def _open(tree: Tree, given: Ints, scratch: _Scratch, bucket: int) -> tuple[int, int, int]:
     """Lay out a bucket's unobserved variables. Gives their number, and its entries and states."""
     output = len(tree.is_wanted) - len(tree.variable) + bucket
-    num_axes, entries, states = 0, 1, 1
+    num_axes = 0
+    entries = 1
+    states = 1
     for edge in range(tree.scope_start[output + 1] - 1, tree.scope_start[output] - 1, -1):
         member = np.uint64(tree.scopes[np.uint64(edge)])
         scratch.strides[np.uint64(edge)] = 0
@@ -299,7 +314,8 @@ def _find_runs(
 
     It writes where each run's first value lies, and gives the runs' number, length and step.
     """
-    axes, places = scratch.axes, scratch.places
+    axes = scratch.axes
+    places = scratch.places
     first = _locate(tree, given, scratch, table, num_axes)
     step = axes[1, 0] if num_axes else 0
     inner = 0
@@ -310,7 +326,8 @@ def _find_runs(
     places[0], filled = first, np.uint64(1)
     for axis in range(inner, num_axes):
         for state in range(1, axes[0, axis]):
-            shift, copy = state * axes[1, axis], np.uint64(state) * filled
+            shift = state * axes[1, axis]
+            copy = np.uint64(state) * filled
             for cell in range(filled):
                 places[copy + cell] = places[cell] + shift
         filled *= np.uint64(axes[0, axis])
@@ -320,7 +337,8 @@ def _find_runs(
 @kernel
 def _normalise(log_values: Floats) -> float:
     """Turn log values into probabilities, and give the log of their sum."""
-    peak, total = -np.inf, 0.0
+    peak = -np.inf
+    total = 0.0
     for log_value in log_values:
         peak = max(peak, log_value)
     if peak == -np.inf:

@@ -14,7 +14,8 @@ from pgmgnn.model.arrays import Floats, Ints, lengths, owners
 from pgmgnn.model.factors import Beliefs, Factors
 
 # In entries of a dense clique: what a listed entry costs here, and what a bucket does.
-_LISTED_WORK, _SETUP_WORK = 12, 30_000
+_LISTED_WORK = 12
+_SETUP_WORK = 30_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class SparseBucket:
     offsets: Callable[[tuple[int, ...]], Ints]
 
     def fill_output(self, values: Floats, maximise: bool) -> None:
-        scores, (output, rows) = self._scores(values), self._output()
+        scores = self._scores(values)
+        (output, rows) = self._output()
         peaks = _peaks(scores, rows, output.stop - output.start)
         if not maximise:
             with np.errstate(divide="ignore"):
@@ -35,7 +37,8 @@ class SparseBucket:
         values[output] = peaks
 
     def turn_inputs(self, values: Floats, beliefs: Beliefs) -> None:
-        scores, (output, rows) = self._scores(values), self._output()
+        scores = self._scores(values)
+        (output, rows) = self._output()
         masses = _weights(scores, _peaks(scores, rows, output.stop - output.start)[rows])
         masses *= values[output][rows] / np.maximum(np.bincount(rows, masses)[rows], 1.0)
         np.add.at(beliefs.states, self._states(), masses)
@@ -68,7 +71,9 @@ class SparseBucket:
 
     def _locate(self, table: int) -> tuple[slice, Ints]:
         """Where a table lies among the values, and its own entry at each listed one."""
-        factors, buckets, bounds = self.factors, self.buckets, self.buckets.entry_start
+        factors = self.factors
+        buckets = self.buckets
+        bounds = self.buckets.entry_start
         if table < factors.num_factors:
             first = factors.entry_start[factors.table_of[table]]
         else:
@@ -88,7 +93,8 @@ def sparse_buckets(factors: Factors, buckets: Buckets) -> dict[int, SparseBucket
     is_sparse = lengths(factors.entry_start) > _SETUP_WORK + _LISTED_WORK * listed
     bucket_of = np.empty(len(buckets.entry_start), np.int64)
     bucket_of[buckets.inputs] = owners(buckets.input_start)
-    arities, found = lengths(buckets.scope_start), {}
+    arities = lengths(buckets.scope_start)
+    found = {}
 
     @cache
     def coordinates(table: int, shape: tuple[int, ...]) -> Ints:
@@ -100,7 +106,8 @@ def sparse_buckets(factors: Factors, buckets: Buckets) -> dict[int, SparseBucket
         return coordinates(table, shape) @ strides
 
     for factor in np.flatnonzero(is_sparse[factors.table_of]).tolist():
-        bucket, scope = int(bucket_of[factor]), factors.scope(factor).tolist()
+        bucket = int(bucket_of[factor])
+        scope = factors.scope(factor).tolist()
         spans_clique = len(scope) == 1 + arities[factors.num_factors + bucket]
         if spans_clique and buckets.variable[bucket] != NO_VARIABLE:
             own = partial(offsets, factors.table_of[factor], factors.table(factor).shape)

@@ -35,7 +35,8 @@ _FEW_LOOPS = 0.05  # for each variable
 _SMALL_CHANGE = 0.005  # of a probability, on average
 _LEAST_ERROR = 1e-6  # The network works in float32.
 # With nothing to check it against, the doubt about an unfamiliar model is raised this much.
-_UNFAMILIAR_SCALE, _UNFAMILIAR_DOUBT = 2.0, 0.05
+_UNFAMILIAR_SCALE = 2.0
+_UNFAMILIAR_DOUBT = 0.05
 
 
 class Core(NamedTuple):
@@ -210,7 +211,9 @@ def _error_between_modes(core: Core) -> Floats:
     they can be off by a nat, and where variables have more than two states a third mode may matter.
     """
     factors = core.reduction.core
-    first, other, mixed = core.modes.first.states, core.modes.other, core.modes.mixed
+    first = core.modes.first.states
+    other = core.modes.other
+    mixed = core.modes.mixed
     error = np.sqrt(np.abs(mixed - first) * np.abs(mixed - other))
     has_more_states = (factors.cardinalities > 2).repeat(factors.cardinalities)
     error = np.where(has_more_states, np.abs(first - other), error)

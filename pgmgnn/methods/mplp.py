@@ -58,7 +58,9 @@ class _Descent:
 
     def advance(self, first: int, last: int, measured: bool) -> float:
         """Run some sweeps. Return how far the bound fell in each since the last decoding."""
-        factors, wiring, messages = self._factors, self._wiring, self._messages
+        factors = self._factors
+        wiring = self._wiring
+        messages = self._messages
         descend(wiring, messages, last - first)
         if last % _DECODE_EVERY and not measured:
             return np.inf

@@ -45,8 +45,10 @@ def read_out(
     the first order, which would otherwise let a run that has not settled outbid those that have.
     Far from one, it has no bound.
     """
-    factors, totals = wiring.factors, total_messages(wiring, messages)
-    states, first = softmax(factors.state_start, totals), factors.state_start[:-1]
+    factors = wiring.factors
+    totals = total_messages(wiring, messages)
+    states = softmax(factors.state_start, totals)
+    first = factors.state_start[:-1]
     entropy = -np.add.reduceat(states * np.log(np.maximum(states, np.finfo(float).tiny)), first)
     log_z = entropy + np.add.reduceat(states * factors.unary, first)
     terms = partial(_add_factor_terms, wiring, messages, totals, states, entropy, log_z)
@@ -73,21 +75,31 @@ def _add_factor_terms(
     last: int,
 ) -> None:
     """E[table] + rho H is the peak, plus rho times the factor's own log Z less E[cavities]."""
-    factors, slot_start, size = wiring.factors, wiring.slot_start, wiring.scratch_size
-    weights, scaled, is_shared = wiring.weights, wiring.scaled, len(wiring.cap) > 0
+    factors = wiring.factors
+    slot_start = wiring.slot_start
+    size = wiring.scratch_size
+    weights = wiring.weights
+    scaled = wiring.scaled
+    is_shared = len(wiring.cap) > 0
     if is_shared:
-        weights, scaled = np.empty(size), np.empty(size)
-    cavity, weight = np.empty(size), np.empty(size)
-    outgoing, scratch = np.empty(size), np.empty(size)
+        weights = np.empty(size)
+        scaled = np.empty(size)
+    cavity = np.empty(size)
+    weight = np.empty(size)
+    outgoing = np.empty(size)
+    scratch = np.empty(size)
     for factor in range(first, last):
         if is_shared and (factor == first or not have_one_table(wiring, factor, factor - 1)):
             fill_table(wiring, factor, scaled, weights)
         edges = factors.edge_start[factor], factors.edge_start[factor + 1]
-        base, entry = slot_start[edges[0]], 0 if is_shared else factors.entry_start[factor]
-        num_slots, rho = slot_start[edges[1]] - base, wiring.rho[factor]
+        base = slot_start[edges[0]]
+        entry = 0 if is_shared else factors.entry_start[factor]
+        num_slots = slot_start[edges[1]] - base
+        rho = wiring.rho[factor]
         states = wiring.slot_state[base : base + num_slots]
         for edge in range(edges[0], edges[1]):
-            own, peak = range(slot_start[edge] - base, slot_start[edge + 1] - base), -np.inf
+            own = range(slot_start[edge] - base, slot_start[edge + 1] - base)
+            peak = -np.inf
             for local in own:
                 cavity[local] = totals[states[local]] - messages[base + local]
                 peak = max(peak, cavity[local])
@@ -98,7 +110,8 @@ def _add_factor_terms(
         contract(SUM_PRODUCT, weights, entry, slot_start, edges, weight, outgoing, scratch)
 
         # `weight` becomes the factor's belief in each state.
-        leading, own_z = range(slot_start[edges[0] + 1] - base), 0.0
+        leading = range(slot_start[edges[0] + 1] - base)
+        own_z = 0.0
         for local in leading:
             own_z += weight[local] * outgoing[local]
         if own_z > UNDERFLOW:
@@ -132,15 +145,14 @@ def _add_shared_beliefs(
     wiring: Wiring, messages: Floats, totals: Floats, beliefs: Floats, first: int, last: int
 ) -> None:
     factors = wiring.factors
-    logits, scratch = np.empty(wiring.scratch_size), np.empty(wiring.scratch_size)
+    logits = np.empty(wiring.scratch_size)
+    scratch = np.empty(wiring.scratch_size)
     for factor in range(first, last):
         fill_table(wiring, factor, logits, scratch)
         entries = entries_of(factors, factor)
         for edge in range(factors.edge_start[factor], factors.edge_start[factor + 1]):
-            slot, size = (
-                wiring.slot_start[edge],
-                wiring.slot_start[edge + 1] - wiring.slot_start[edge],
-            )
+            slot = wiring.slot_start[edge]
+            size = wiring.slot_start[edge + 1] - wiring.slot_start[edge]
             for value in range(size):
                 cavity = totals[wiring.slot_state[slot + value]] - messages[slot + value]
                 slab_add(

@@ -84,7 +84,9 @@ def add_up_odds(odds: Odds, edges: Ints, first: int, last: int) -> None:
 def sweep_odds(odds: Odds, damping: float, measured: bool, first: int, last: int) -> float:
     """Update a range of factors at once. If `measured`, it returns their residual."""
     work = np.empty((3, 2 * _RUN))
-    totals, cavity, new = work[0], work[1], work[2]
+    totals = work[0]
+    cavity = work[1]
+    new = work[2]
     residual = 0.0
     for start in range(first, last, _RUN):
         stop = min(start + _RUN, last)

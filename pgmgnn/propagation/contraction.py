@@ -42,8 +42,11 @@ def contract(
     """`edges` bounds the factor's edges. `cavity` and `outgoing` start at its first slot."""
     zero, one = (0.0, 1.0) if semiring == SUM_PRODUCT else (-np.inf, 0.0)
     at = np.uint64  # an unsigned index spares numba its test for a negative one
-    first_edge, last_edge = edges[0], edges[1] - 1
-    scratch[0], level, rows = one, 0, 1
+    first_edge = edges[0]
+    last_edge = edges[1] - 1
+    scratch[0] = one
+    level = 0
+    rows = 1
     for edge in range(first_edge, last_edge):
         first = slot_start[edge] - slot_start[first_edge]
         size = slot_start[edge + 1] - slot_start[edge]
@@ -51,7 +54,8 @@ def contract(
             for state in range(size):
                 product = _multiply(semiring, scratch[at(level + row)], cavity[at(first + state)])
                 scratch[at(level + rows + row * size + state)] = product
-        level, rows = level + rows, rows * size
+        level = level + rows
+        rows = rows * size
 
     for edge in range(last_edge, first_edge - 1, -1):
         first = slot_start[edge] - slot_start[first_edge]
@@ -59,9 +63,11 @@ def contract(
         for state in range(size):
             outgoing[at(first + state)] = zero
         for row in range(rows):
-            before, folded = scratch[at(level + row)], zero
+            before = scratch[at(level + row)]
+            folded = zero
             for state in range(size):
-                cell, slot = row * size + state, at(first + state)
+                cell = row * size + state
+                slot = at(first + state)
                 value = (
                     table[at(first_entry + cell)]
                     if edge == last_edge

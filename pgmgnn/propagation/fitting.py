@@ -9,7 +9,8 @@ from pgmgnn.runtime.compiled import kernel
 from pgmgnn.runtime.threads import slices
 
 # Zeros can leave no such beliefs, and then the rounds end near them.
-_MAX_ROUNDS, _TOLERANCE = 200, 1e-8
+_MAX_ROUNDS = 200
+_TOLERANCE = 1e-8
 _FLOOR = 1e-9  # so that an entry which no chain has visited can still take weight
 
 
@@ -17,10 +18,8 @@ def fitted(factors: Factors, beliefs: Beliefs) -> Floats:
     """`beliefs.entries`, fitted to `beliefs.states`. Sums over a shared table stay as they are."""
     if factors.is_shared:
         return beliefs.entries
-    entries, strides = (
-        beliefs.entries + _FLOOR * np.isfinite(factors.log_table),
-        factors.edge_strides(),
-    )
+    entries = beliefs.entries + _FLOOR * np.isfinite(factors.log_table)
+    strides = factors.edge_strides()
     for first, last in slices(factors.num_factors, _MAX_ROUNDS * len(entries)):
         _fit(factors, strides, beliefs.states, entries, first, last)
     return entries
@@ -39,7 +38,8 @@ def _fit(
                 for value, target in enumerate(wanted):
                     slab = slab_of(entries_of(factors, factor), strides[edge], len(wanted), value)
                     mass = slab_sum(entries, slab, 0.0)
-                    mismatch, ratio = max(mismatch, abs(mass - target)), target / max(mass, 1e-300)
+                    mismatch = max(mismatch, abs(mass - target))
+                    ratio = target / max(mass, 1e-300)
                     for start in range(slab[0], slab[1], slab[2]):
                         for entry in range(start, start + slab[3]):
                             entries[entry] *= ratio

@@ -22,10 +22,12 @@ def propagate_forward(factors: Factors, dag: Dag, variables: Flags, beliefs: Flo
 @kernel
 def _propagate(factors: Factors, cpds: Ints, child: Ints, beliefs: Floats) -> None:
     for cpd in cpds:
-        scope, total = scope_of(factors, cpd), 0.0
+        scope = scope_of(factors, cpd)
+        total = 0.0
         states = factors.state_start[scope]
         for entry in entries_of(factors, cpd):
-            weight, own = np.exp(factors.log_table[entry]), 0
+            weight = np.exp(factors.log_table[entry])
+            own = 0
             for axis, state in enumerate(states):
                 if scope[axis] == child[cpd]:
                     own = state

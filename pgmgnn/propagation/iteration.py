@@ -135,16 +135,16 @@ def _add_up(
     last: int,
 ) -> None:
     """`total_messages` for a range of states, given the edges of their variables."""
-    slot_start, unary = wiring.slot_start, wiring.factors.unary
+    slot_start = wiring.slot_start
+    unary = wiring.factors.unary
     for own in range(np.uint64(first), np.uint64(last)):
         totals[own] = unary[own]
     for signed in edges:
         edge = np.uint64(signed)
-        slot, rho = np.uint64(slot_start[edge]), edge_rho[edge] if len(edge_rho) else 1.0
-        state, size = (
-            np.uint64(wiring.slot_state[slot]),
-            slot_start[edge + np.uint64(1)] - slot_start[edge],
-        )
+        slot = np.uint64(slot_start[edge])
+        rho = edge_rho[edge] if len(edge_rho) else 1.0
+        state = np.uint64(wiring.slot_state[slot])
+        size = slot_start[edge + np.uint64(1)] - slot_start[edge]
         if size == 2:
             totals[state] += rho * messages[slot]
             totals[state + np.uint64(1)] += rho * messages[slot + np.uint64(1)]
@@ -164,7 +164,9 @@ def _advance_in_turn(
     last: int,
     measured: bool,
 ) -> float:
-    before, totals, damping = messages, kept_totals, schedule.damping
+    before = messages
+    totals = kept_totals
+    damping = schedule.damping
     for step in range(first + 1, last + 1):
         is_measured = measured and step == last
         if is_measured:
@@ -184,7 +186,8 @@ def changes(wiring: Wiring, before: Floats, after: Floats, totals: Floats) -> Fl
 
     Around hard constraints the message of an unlikely state can fall for ever, to no effect.
     """
-    beliefs, moved = softmax(wiring.factors.state_start, totals), np.empty(len(after))
+    beliefs = softmax(wiring.factors.state_start, totals)
+    moved = np.empty(len(after))
     for slot, state in enumerate(wiring.slot_state):
         change = after[slot] - before[slot]
         moved[slot] = max(change, -change * beliefs[state])

@@ -131,8 +131,11 @@ def sweep_lanes(model: LaneModel, damping: float, sweeps: int) -> None:
 
     Afterwards the beliefs, the folds and the measures are those of the last sweep's input.
     """
-    messages, cavities, updates = model.messages, model.cavities, model.updates
-    slot_start, totals = model.slot_start, model.totals
+    messages = model.messages
+    cavities = model.cavities
+    updates = model.updates
+    slot_start = model.slot_start
+    totals = model.totals
     smallest = load(model.measures, SMALLEST)
     for sweep in range(sweeps):
         is_last = sweep == sweeps - 1

@@ -26,28 +26,37 @@ def sweep_pairs(
     last: int,
 ) -> bool:
     """It does nothing, and returns False, on underflow or if the factors are not alike."""
-    size, count = _common_size(wiring, first, last), last - first
+    size = _common_size(wiring, first, last)
+    count = last - first
     if not size:
         return False
     base = wiring.slot_start[wiring.factors.edge_start[first]]
     own = messages[base : base + 2 * size * count]
     states = wiring.slot_state[base : base + 2 * size * count]
     work = np.empty((4, size, 2 * count))
-    old, cavity, new, spare = work[0], work[1], work[2], work[3]
+    old = work[0]
+    cavity = work[1]
+    new = work[2]
+    spare = work[3]
     for edge in range(2 * count):
-        column, opposite = edge // 2 + edge % 2 * count, edge // 2 + (1 - edge % 2) * count
-        slot, state = np.uint64(edge * size), np.uint64(states[edge * size])
+        column = edge // 2 + edge % 2 * count
+        opposite = edge // 2 + (1 - edge % 2) * count
+        slot = np.uint64(edge * size)
+        state = np.uint64(states[edge * size])
         for value in range(np.uint64(size)):
             old[value, np.uint64(column)] = own[slot + value]
             cavity[value, np.uint64(opposite)] = totals[state + value] - own[slot + value]
     _peak_at_zero(cavity)
-    flat_cavity, flat_new, flat_old = cavity.ravel(), new.ravel(), old.ravel()
+    flat_cavity = cavity.ravel()
+    flat_new = new.ravel()
+    flat_old = old.ravel()
     if not wiring.maximise:
         for at in range(len(flat_cavity)):
             flat_cavity[at] = exp_of_negative(flat_cavity[at])
 
     if _is_distance(wiring, first, last):
-        table, costs = wiring.factors.table_of[first], np.empty(2 * count)
+        table = wiring.factors.table_of[first]
+        costs = np.empty(2 * count)
         for factor in range(first, last):
             cost = wiring.slope[table] * wiring.factors.scale[factor] / wiring.rho[factor]
             costs[factor - first] = costs[factor - first + count] = cost
@@ -69,7 +78,8 @@ def sweep_pairs(
         flat_new[at] = damping * flat_old[at] + (1 - damping) * flat_new[at]
     _peak_at_zero(new)
     for edge in range(2 * count):
-        own_column, slot = np.uint64(edge // 2 + edge % 2 * count), np.uint64(edge * size)
+        own_column = np.uint64(edge // 2 + edge % 2 * count)
+        slot = np.uint64(edge * size)
         for value in range(np.uint64(size)):
             own[slot + value] = max(new[value, own_column], MESSAGE_FLOOR)
     return True
@@ -78,7 +88,8 @@ def sweep_pairs(
 @kernel
 def _common_size(wiring: Wiring, first: int, last: int) -> int:
     """The states of each variable of these factors; 0 if they differ, or one is not pairwise."""
-    edge_start, slot_start = wiring.factors.edge_start, wiring.slot_start
+    edge_start = wiring.factors.edge_start
+    slot_start = wiring.slot_start
     if edge_start[last] - edge_start[first] != 2 * (last - first):
         return 0
     size = slot_start[edge_start[first] + 1] - slot_start[edge_start[first]]
@@ -114,17 +125,24 @@ def _peak_at_zero(values: Floats) -> None:
 @kernel
 def _apply_tables(wiring: Wiring, first: int, cavity: Floats, new: Floats) -> bool:
     """Says whether it could: shared tables must all be one."""
-    size, count = cavity.shape[0], cavity.shape[1] // 2
+    size = cavity.shape[0]
+    count = cavity.shape[1] // 2
     if len(wiring.cap):
         for factor in range(first, first + count):
             if not have_one_table(wiring, first, factor):
                 return False
-        scaled, weights, start, stride = np.empty(size * size), np.empty(size * size), 0, 0
+        scaled = np.empty(size * size)
+        weights = np.empty(size * size)
+        start = 0
+        stride = 0
         fill_table(wiring, first, scaled, weights)
     else:
-        scaled, weights = wiring.scaled, wiring.weights
-        start, stride = wiring.factors.entry_start[first], size * size
-    tables, cell = scaled if wiring.maximise else weights, np.empty(count)
+        scaled = wiring.scaled
+        weights = wiring.weights
+        start = wiring.factors.entry_start[first]
+        stride = size * size
+    tables = scaled if wiring.maximise else weights
+    cell = np.empty(count)
     new.ravel()[:] = -np.inf if wiring.maximise else 0.0
     second = np.uint64(count)
     for a in range(size):
@@ -154,7 +172,8 @@ def _maximise_over_distance(cavity: Floats, costs: Floats, cap: float, new: Floa
             new[value, column] = max(cavity[value, column], -costs[column] * cap)
     for step in range(2 * size - 2):  # up the values, and down again
         source = step if step < size - 1 else 2 * size - 2 - step
-        here, there = new[source + (1 if step < size - 1 else -1)], new[source]
+        here = new[source + (1 if step < size - 1 else -1)]
+        there = new[source]
         for column in range(columns):
             here[column] = larger(here[column], there[column] - costs[column])
 
@@ -167,18 +186,25 @@ def _sum_over_distance(
 
     The mending only raises a weight's share, so nothing cancels.
     """
-    (size, columns), reach = weights.shape, int(np.ceil(cap))
-    decay, floor, at_reach = np.empty(columns), np.empty(columns), np.empty(columns)
+    (size, columns) = weights.shape
+    reach = int(np.ceil(cap))
+    decay = np.empty(columns)
+    floor = np.empty(columns)
+    at_reach = np.empty(columns)
     for column in range(columns):
         decay[column] = exp_of_negative(-costs[column])
         floor[column] = exp_of_negative(-costs[column] * cap)
         at_reach[column] = exp_of_negative(-costs[column] * reach)
-    decayed, plain = np.empty(columns), np.empty(columns)
+    decayed = np.empty(columns)
+    plain = np.empty(columns)
     for is_up in (True, False):
-        decayed[:], plain[:] = 0.0, 0.0
+        decayed[:] = 0.0
+        plain[:] = 0.0
         for step in range(size):
             value = step if is_up else size - 1 - step
-            row, out, mend = weights[value], new[value], beyond[step]
+            row = weights[value]
+            out = new[value]
+            mend = beyond[step]
             for column in range(columns):
                 passed = decayed[column] * decay[column]
                 out[column] = passed + (row[column] if is_up else out[column])

@@ -17,20 +17,24 @@ def iterate_parts(
     iterate: Iterate, wiring: Wiring, messages: Floats, schedule: Schedule, budget: Budget
 ) -> Floats:
     """Update `messages` in place, and give each variable the residual of its part."""
-    factors, part = wiring.factors, wiring.factors.parts()
+    factors = wiring.factors
+    part = wiring.factors.parts()
     if not part.any():
         return np.full(len(part), iterate(wiring, messages, schedule, budget).residual)
     slot_part = part[owners(factors.state_start)][wiring.slot_state]
-    current, residuals = messages.copy(), np.full(part.max() + 1, np.inf)
+    current = messages.copy()
+    residuals = np.full(part.max() + 1, np.inf)
 
     def advance(first: int, last: int, measured: bool) -> float:
         if unmeasured := last - first - measured:
             iterate(wiring, current, Schedule(unmeasured, schedule.damping), FIXED_WORK)
         if not measured:
             return np.inf
-        before, totals = current.copy(), total_messages(wiring, current)
+        before = current.copy()
+        totals = total_messages(wiring, current)
         iterate(wiring, current, Schedule(1, schedule.damping), FIXED_WORK)
-        latest, is_moving = np.zeros(len(residuals)), residuals >= schedule.tolerance
+        latest = np.zeros(len(residuals))
+        is_moving = residuals >= schedule.tolerance
         np.maximum.at(latest, slot_part, changes(wiring, before, current, totals))
         np.copyto(messages, current, where=is_moving[slot_part])
         np.copyto(residuals, latest, where=is_moving)

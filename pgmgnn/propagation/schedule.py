@@ -30,10 +30,13 @@ Advance = Callable[[int, int, bool], float]
 
 def converge(advance: Advance, schedule: Schedule, budget: Budget, entries: int) -> Convergence:
     """Sweep a model of this many entries until it settles, or the sweeps or the time run out."""
-    done, period, most = 0, schedule.check_every, max(1, SLICE_WORK // max(entries, 1))
+    done = 0
+    period = schedule.check_every
+    most = max(1, SLICE_WORK // max(entries, 1))
     while True:
         stop_if_cancelled()
-        first, done = done, min(done + most, done + period - done % period, schedule.max_sweeps)
+        first = done
+        done = min(done + most, done + period - done % period, schedule.max_sweeps)
         is_last = done == schedule.max_sweeps or not budget.remaining()
         residual = advance(first, done, is_last or (schedule.tolerance > 0 and done % period == 0))
         if is_last or residual < schedule.tolerance:

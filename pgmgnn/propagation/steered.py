@@ -56,7 +56,8 @@ def sweep_steered(
     totals: LaneRows,
 ) -> None:
     """One max-product update of all `messages` and of their `totals`, in place."""
-    (rho, bias, step), cavities = steering, np.empty_like(messages)
+    (rho, bias, step) = steering
+    cavities = np.empty_like(messages)
     for slot, state in enumerate(slot_state):
         logit = load(rho, state) * load(totals, state) + load(bias, state)
         store(cavities, slot, logit - load(messages, slot))
@@ -68,7 +69,8 @@ def sweep_steered(
         for slot in range(slot_start[edge], slot_start[edge + 1]):
             peak = maximum(peak, load(updates, slot))
         for slot in range(slot_start[edge], slot_start[edge + 1]):
-            old, state = load(messages, slot), slot_state[np.uint64(slot)]
+            old = load(messages, slot)
+            state = slot_state[np.uint64(slot)]
             new = old + load(step, state) * (load(updates, slot) - peak - old)
             store(messages, slot, new)
             store(totals, state, load(totals, state) + new)

@@ -109,18 +109,30 @@ def sweep_run(
     last: int,
 ) -> None:
     """Update the factors from `first` up to `last`, whatever their shapes."""
-    at, size, turn, seen = np.uint64, wiring.scratch_size, turns.direction, turns.seen
-    edge_start, entry_start = wiring.factors.edge_start, wiring.factors.entry_start
-    slot_start, states = wiring.slot_start, wiring.slot_state
-    weights, scaled, is_shared, filled = wiring.weights, wiring.scaled, len(wiring.cap) > 0, -1
+    at = np.uint64
+    size = wiring.scratch_size
+    turn = turns.direction
+    seen = turns.seen
+    edge_start = wiring.factors.edge_start
+    entry_start = wiring.factors.entry_start
+    slot_start = wiring.slot_start
+    states = wiring.slot_state
+    weights = wiring.weights
+    scaled = wiring.scaled
+    is_shared = len(wiring.cap) > 0
+    filled = -1
     if is_shared:
-        weights, scaled = np.empty(size), np.empty(size)
-    cavity, weight = np.empty(size), np.empty(size)
-    outgoing, scratch = np.empty(size), np.empty(size)
+        weights = np.empty(size)
+        scaled = np.empty(size)
+    cavity = np.empty(size)
+    weight = np.empty(size)
+    outgoing = np.empty(size)
+    scratch = np.empty(size)
     for index in range(first, last):
         factor = first + last - 1 - index if turn < 0 else index
         edges = edge_start[factor], edge_start[factor + 1]
-        base, rho = slot_start[edges[0]], wiring.rho[factor]
+        base = slot_start[edges[0]]
+        rho = wiring.rho[factor]
         num_slots = slot_start[edges[1]] - base
 
         if turns.slack > 0:
@@ -150,7 +162,8 @@ def sweep_run(
                 a = damping * old_a + (1 - damping) * np.log(on_a / off_a)
                 b = damping * old_b + (1 - damping) * np.log(on_b / off_b)
                 for local, odds in enumerate((-a, a, -b, b)):
-                    slot, message = at(base + local), min(odds, 0.0)
+                    slot = at(base + local)
+                    message = min(odds, 0.0)
                     if turn:
                         totals[states[slot]] += rho * (message - messages[slot])
                     messages[slot] = message
@@ -178,7 +191,8 @@ def sweep_run(
             outgoing[local] = damping * messages[at(base + local)] + (1 - damping) * outgoing[local]
         _peak_at_zero(outgoing, slot_start, edges)
         for local in range(num_slots):
-            slot, message = at(base + local), max(outgoing[local], MESSAGE_FLOOR)
+            slot = at(base + local)
+            message = max(outgoing[local], MESSAGE_FLOOR)
             if turn:
                 totals[states[slot]] += rho * (message - messages[slot])
             messages[slot] = message

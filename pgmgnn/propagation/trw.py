@@ -14,7 +14,9 @@ _MIN_FORESTS = 16
 def appearance_probabilities(factors: Factors) -> Floats:
     """Each factor's share of a set of spanning forests that covers its connected part."""
     part = factors.parts()[factors.edge_variable[factors.edge_start[:-1]]]
-    uses, shares, forests = np.zeros(len(part), np.int64), np.zeros(len(part)), 0
+    uses = np.zeros(len(part), np.int64)
+    shares = np.zeros(len(part))
+    forests = 0
     while not shares.all():
         _add_forest(factors, np.argsort(uses, kind="stable"), uses)
         if (forests := forests + 1) >= _MIN_FORESTS:
@@ -29,7 +31,8 @@ def _add_forest(factors: Factors, order: Ints, uses: Ints) -> None:
     parent = np.arange(len(factors.state_start) - 1)
     met_by = np.full(len(parent), -1)
     for factor in order:
-        scope, closes_loop = scope_of(factors, factor), False
+        scope = scope_of(factors, factor)
+        closes_loop = False
         for variable in scope:
             root = find(parent, variable)
             closes_loop |= met_by[root] == factor

@@ -52,20 +52,24 @@ def iterate_on(
     device: str, wiring: Wiring, messages: Floats, schedule: Schedule, budget: Budget = FIXED_WORK
 ) -> Convergence:
     """What `pgmgnn.propagation.iteration.iterate` does on the CPU, with all factors at once."""
-    graph, rho = factor_graph(wiring.factors).to(device), torch.tensor(wiring.rho, device=device)
-    current, damping = torch.tensor(messages, device=device), schedule.damping
+    graph = factor_graph(wiring.factors).to(device)
+    rho = torch.tensor(wiring.rho, device=device)
+    current = torch.tensor(messages, device=device)
+    damping = schedule.damping
     slot_rho = rho[graph.edge_factor][graph.slot_edge]
 
     def advance(first: int, last: int, measured: bool) -> float:
         nonlocal current
         for _ in range(first, last):
-            before, totals = current, total_messages(graph, slot_rho * current)
+            before = current
+            totals = total_messages(graph, slot_rho * current)
             cavities = totals[graph.slot_state] - before
             update = factor_update(graph, cavities, wiring.maximise, rho)
             current = normalise(graph, damping * before + (1 - damping) * update)
         if not measured:
             return torch.inf
-        change, beliefs = current - before, state_log_beliefs(graph, totals).exp()
+        change = current - before
+        beliefs = state_log_beliefs(graph, totals).exp()
         return torch.maximum(change, -change * beliefs[graph.slot_state]).max().item()
 
     convergence = converge(advance, schedule, budget, wiring.factors.num_entries)

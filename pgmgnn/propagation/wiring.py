@@ -39,7 +39,9 @@ class Wiring(NamedTuple):
 def wire(factors: Factors, maximise: bool = False, rho: Floats | None = None) -> Wiring:
     require_memory(factors.footprint(per_entry=64, per_edge=64), "message passing")
     rho = np.ones(factors.num_factors) if rho is None else rho
-    peaks, sizes, scaled = factors.table_maxima(), factors.table_sizes, np.zeros(0)
+    peaks = factors.table_maxima()
+    sizes = factors.table_sizes
+    scaled = np.zeros(0)
     if not factors.is_shared:
         scaled = factors.log_table - peaks.repeat(sizes)
         if (rho != 1).any():
@@ -62,9 +64,11 @@ def wire(factors: Factors, maximise: bool = False, rho: Floats | None = None) ->
 @kernel
 def fill_table(wiring: Wiring, factor: int, scaled: Floats, weights: Floats) -> None:
     """One factor's `scaled` and `weights`, which are too many to keep where tables are shared."""
-    entries, scale = entries_of(wiring.factors, factor), scale_of(wiring.factors, factor)
+    entries = entries_of(wiring.factors, factor)
+    scale = scale_of(wiring.factors, factor)
     table = wiring.factors.log_table[entries.start : entries.stop]
-    peak, power = wiring.peaks[factor], 1 / wiring.rho[factor]
+    peak = wiring.peaks[factor]
+    power = 1 / wiring.rho[factor]
     for entry in range(len(table)):
         scaled[entry] = (scale * table[entry] - peak) * power
     for entry in range(len(table)):
@@ -74,7 +78,8 @@ def fill_table(wiring: Wiring, factor: int, scaled: Floats, weights: Floats) -> 
 @inlined
 def have_one_table(wiring: Wiring, a: int, b: int) -> bool:
     """Whether `fill_table` gives two factors of a shared model the same."""
-    table_of, scale = wiring.factors.table_of, wiring.factors.scale
+    table_of = wiring.factors.table_of
+    scale = wiring.factors.scale
     return table_of[a] == table_of[b] and scale[a] == scale[b] and wiring.rho[a] == wiring.rho[b]
 
 
@@ -84,7 +89,8 @@ def total_messages(wiring: Wiring, messages: Floats) -> Floats:
     factors = wiring.factors
     totals = factors.unary.copy()
     for factor, rho in enumerate(wiring.rho):
-        first, last = factors.edge_start[factor], factors.edge_start[factor + 1]
+        first = factors.edge_start[factor]
+        last = factors.edge_start[factor + 1]
         for slot in range(np.uint64(wiring.slot_start[first]), np.uint64(wiring.slot_start[last])):
             totals[wiring.slot_state[slot]] += rho * messages[slot]
     return totals
@@ -100,7 +106,8 @@ def factor_logits(wiring: Wiring, messages: Floats, totals: Floats) -> Floats:
     logits = wiring.scaled.copy()
     for factor in range(len(wiring.rho)):
         for edge in range(factors.edge_start[factor], factors.edge_start[factor + 1]):
-            slot, state = wiring.slot_start[edge], factors.state_start[factors.edge_variable[edge]]
+            slot = wiring.slot_start[edge]
+            state = factors.state_start[factors.edge_variable[edge]]
             size = wiring.slot_start[edge + 1] - slot
             for value in range(size):
                 slab = slab_of(entries_of(factors, factor), wiring.edge_stride[edge], size, value)

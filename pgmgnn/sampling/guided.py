@@ -213,7 +213,9 @@ def _prepare_draws(model: LaneModel, order: Order, scratch: Scratch) -> None:
 @borrowing
 def _draw(model: LaneModel, order: Order, scratch: Scratch, random: Streams) -> None:
     """Draw one state in each lane, and leave its log weight in the second row of the floats."""
-    places, scores, log_values = scratch.places, scratch.scores, scratch.log_values
+    places = scratch.places
+    scores = scratch.scores
+    log_values = scratch.log_values
     lanes = load(places, len(places) - 1)
     for factor in range(len(places) - 1):
         store(places, factor, 0)
@@ -316,7 +318,8 @@ def _estimate(
 
     The variance of a weighted mean p is the sum of w^2 (x - p)^2, over the sum of w, squared.
     """
-    probabilities, errors = found.probabilities[index], found.errors[index]
+    probabilities = found.probabilities[index]
+    errors = found.errors[index]
     total = 0.0
     squares = 0.0
     for lane in range(LANES):

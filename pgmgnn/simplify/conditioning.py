@@ -207,7 +207,9 @@ def blank_row(conditioning: Conditioning, spare_values: int = 0) -> Row:
 @borrowing
 def fill_row(sources: Sources, cells: Ints, num_values: int, row: Row) -> None:
     """Write the model of the row that has these cells."""
-    values, shifts, is_barren = row.values, row.shifts, row.is_barren
+    values = row.values
+    shifts = row.shifts
+    is_barren = row.is_barren
     for column in range(len(cells)):
         if sources.column_variable[column] >= 0:
             row.given[sources.column_variable[column]] = cells[column]

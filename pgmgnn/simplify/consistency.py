@@ -36,7 +36,8 @@ class Domains(NamedTuple):
 def start_domains(factors: Factors, constraints: Flags, waiting: Flags | None = None) -> Domains:
     """Only the `constraints` rule anything out. Those `waiting`, by default all, are queued."""
     waiting = constraints if waiting is None else waiting
-    edge_factor, allowed = owners(factors.edge_start), np.isfinite(factors.unary)
+    edge_factor = owners(factors.edge_start)
+    allowed = np.isfinite(factors.unary)
     edges = constraints[edge_factor].nonzero()[0]
     start, members = grouped(factors.edge_variable[edges], factors.num_variables)
     return Domains(
@@ -96,12 +97,14 @@ def all_allowed(allowed: Flags, states: Ints) -> bool:
 @kernel
 def strike(domains: Domains, variable: int, state: int) -> None:
     counts = domains.counts
-    domains.allowed[state], domains.trail[counts[STRUCK]] = False, state
+    domains.allowed[state] = False
+    domains.trail[counts[STRUCK]] = state
     counts[STRUCK] += 1
     for index in range(domains.watcher_start[variable], domains.watcher_start[variable + 1]):
         factor = domains.watchers[index]
         if not domains.waiting[factor]:
-            domains.waiting[factor], domains.queue[counts[_PUT] % len(domains.queue)] = True, factor
+            domains.waiting[factor] = True
+            domains.queue[counts[_PUT] % len(domains.queue)] = factor
             counts[_PUT] += 1
 
 
@@ -119,13 +122,16 @@ def propagate(domains: Domains, work_limit: int) -> bool:
 
     At a dead end this empties the queue, and returns False.
     """
-    factors, counts, state_start = domains.factors, domains.counts, domains.factors.state_start
+    factors = domains.factors
+    counts = domains.counts
+    state_start = domains.factors.state_start
     alive = True
     while not is_consistent(domains) and (counts[WORK] < work_limit or not alive):
         factor = domains.queue[counts[_TAKEN] % len(domains.queue)]
         counts[_TAKEN] += 1
         if alive:
-            scope, alive = scope_of(factors, factor), False
+            scope = scope_of(factors, factor)
+            alive = False
             states = state_start[scope]
             for entry in entries_of(factors, factor):
                 if factors.log_table[entry] > -np.inf and all_allowed(domains.allowed, states):

@@ -18,7 +18,8 @@ def merge_rows(conditioning: Conditioning) -> Conditioning:
     hosts: list[list[int]] = []
     hosts_of: list[set[int]] = [set() for _ in range(old.num_variables)]
     # For each entry of the old tables, the entries of the new ones that it adds to.
-    old_entries, new_entries = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    old_entries = [np.zeros(0, np.int64)]
+    new_entries = [np.zeros(0, np.int64)]
     host_start = [0]
     for factor in np.argsort(-old.arities, kind="stable").tolist():
         scope = old.scope(factor)

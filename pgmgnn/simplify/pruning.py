@@ -18,7 +18,8 @@ from pgmgnn.runtime.memory import require_memory
 from pgmgnn.simplify.consistency import supported_states
 
 # Where a state goes when it has no place in the pruned model.
-_CERTAIN, _IMPOSSIBLE = -1, -2
+_CERTAIN = -1
+_IMPOSSIBLE = -2
 _BYTES_PER_ENTRY = 24
 
 
@@ -76,7 +77,8 @@ def prune(factors: Factors) -> Pruning:
     arities = np.bincount(edge_factor[free_edges], minlength=factors.num_factors)
     kept = arities > 1
     kept_edges = free_edges & kept[edge_factor]
-    edge_start, state_start = starts(arities[kept]), starts(counts[free])
+    edge_start = starts(arities[kept])
+    state_start = starts(counts[free])
     place = free.cumsum() - 1
     edge_variable = place[factors.edge_variable[kept_edges]]
     kept_sizes = counts[factors.edge_variable[kept_edges]]
@@ -232,13 +234,19 @@ def _surviving(factors: Factors, possible: Flags, chosen: Ints, sizes: Ints) -> 
     total = 0
     for size in sizes:
         total += size
-    entries, first, bounds = np.empty(total, np.int64), 0, factors.state_start
+    entries = np.empty(total, np.int64)
+    first = 0
+    bounds = factors.state_start
     for factor in chosen:
         scope = scope_of(factors, factor)
-        entries[first], listed, stride = entries_of(factors, factor).start, 1, 1
+        entries[first] = entries_of(factors, factor).start
+        listed = 1
+        stride = 1
         for axis in range(len(scope) - 1, -1, -1):
             # The list so far is repeated for each possible value, and shifted to the first last.
-            states, copies, shift = range(bounds[scope[axis]], bounds[scope[axis] + 1]), 0, 0
+            states = range(bounds[scope[axis]], bounds[scope[axis] + 1])
+            copies = 0
+            shift = 0
             for state in states:
                 if possible[state]:
                     offset = (state - states.start) * stride
@@ -252,6 +260,7 @@ def _surviving(factors: Factors, possible: Flags, chosen: Ints, sizes: Ints) -> 
                     copies += 1
             for at in range(first, first + listed):
                 entries[np.uint64(at)] += shift
-            listed, stride = listed * copies, stride * len(states)
+            listed = listed * copies
+            stride = stride * len(states)
         first += listed
     return entries

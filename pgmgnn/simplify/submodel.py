@@ -80,7 +80,8 @@ class Submodel:
 
         No factor may join two groups. The constant, and what is settled, go to none of them.
         """
-        factors, count = self.factors, group.max(initial=-1) + 1
+        factors = self.factors
+        count = group.max(initial=-1) + 1
         if count == 1:
             return [replace(self, factors=factors._replace(constant=0.0), certain=_NONE)]
         first, variables = grouped(group, count)

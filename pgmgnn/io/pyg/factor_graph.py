@@ -60,7 +60,8 @@ def listed_entries(factors: Factors) -> Flags:
 def factor_graph(factors: Factors) -> FactorData:
     require_memory(_BYTES_PER_ENTRY * factors.num_entries, "a graph with every entry")
     factors = factors.unshared()
-    cardinalities, arities = factors.cardinalities, factors.arities
+    cardinalities = factors.cardinalities
+    arities = factors.arities
     slot_start = starts(cardinalities[factors.edge_variable])
     entries = np.flatnonzero(listed_entries(factors))
     entry_factor = factors.entry_factors()[entries]

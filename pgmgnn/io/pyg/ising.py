@@ -23,7 +23,8 @@ class VariableGraph(Data):
 
     @staticmethod
     def of(ising: Ising) -> "VariableGraph":
-        source, target = ising.pairs.ravel(), ising.pairs[:, ::-1].ravel()
+        source = ising.pairs.ravel()
+        target = ising.pairs[:, ::-1].ravel()
         edge_attr = np.stack([ising.coupling.repeat(2), ising.bias[source], ising.bias[target]], 1)
         return VariableGraph(
             x=torch.tensor(ising.bias[:, None], dtype=torch.float32),
