@@ -103,8 +103,18 @@ class FrameRows:
 
 def state_frame(domain: Domain, values: Ints, positions: Sequence[int]) -> pd.DataFrame:
     """A column of state names for each of these variables, from a column of values for each."""
-    columns = [labels(domain.states(at)).take(values[:, i]) for i, at in enumerate(positions)]
-    frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(values)), copy=False)
+    # A column costs pandas tens of microseconds, so variables with the same states share a block.
+    # The key holds the types because False == 0.
+    alike: dict[Hashable, list[int]] = {}
+    for column, at in enumerate(positions):
+        states = tuple(domain.states(at))
+        alike.setdefault((states, tuple(map(type, states))), []).append(column)
+    blocks = [pd.DataFrame(index=pd.RangeIndex(len(values)))]
+    for columns in alike.values():
+        names = labels(domain.states(positions[columns[0]]))
+        cells = names.to_numpy()[values[:, columns]]
+        blocks.append(pd.DataFrame(cells, columns=columns, dtype=names.dtype, copy=False))
+    frame = pd.concat(blocks, axis=1).sort_index(axis=1)
     return frame.set_axis(labels(domain.variables[at] for at in positions), axis=1)
 
 

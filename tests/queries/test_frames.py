@@ -51,6 +51,13 @@ def test_tuples_as_names():
     assert result.iloc[:, 1].tolist() == [(3, 4), (1, 2)]
 
 
+def test_states_that_are_equal_but_of_other_types_keep_their_types():
+    names = {"a": [0, 1], "b": [False, True], "c": [0, 1]}
+    draws = ExactInference(markov(factor(names, np.ones((2, 2, 2)), names))).sample(3)
+    assert draws.dtypes.to_dict() == {"a": np.int64, "b": bool, "c": np.int64}
+    assert list(draws) == ["a", "b", "c"]
+
+
 def test_no_rows_and_no_columns(inference):
     assert inference.predict(pd.DataFrame({"wet": []})).shape == (0, 3)
     assert inference.predict_probability(pd.DataFrame({"wet": []})).shape == (0, 4)
