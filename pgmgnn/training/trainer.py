@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import signal
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -109,6 +110,7 @@ class _Run(lightning.LightningModule):
         self.timer = timer
         self.state_file = state_file
         self.bar = bar
+        self.made_at = time.monotonic()
         self.first_step = 0
         self.validations_done = 0
         self.best_error = math.inf
@@ -130,6 +132,9 @@ class _Run(lightning.LightningModule):
         return self.schedule.optimizer(self.parameters(), self.schedule.learning_rate)
 
     def on_train_start(self) -> None:
+        # Lightning's timer leaves out its own start, which takes seconds the first time.
+        elapsed = self.timer.time_elapsed() + time.monotonic() - self.made_at
+        self.timer.load_state_dict({"time_elapsed": {"train": elapsed}})
         if self.global_step == 0:
             self._validate()
 
