@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
+from threadpoolctl import threadpool_limits
 
 from pgmgnn.methods.gated import GatedMethod
 from pgmgnn.methods.learned import gated_method
@@ -62,7 +63,9 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     objective = estimator_objective(network, training, validation, batch_size, seed, True)
     calibrating = seconds * (len(seen) + len(held_back))
     schedule = job.schedule(learning_rate, seconds * len(held_back), calibrating)
-    train(network, objective, schedule, job.state_file, job.show_progress)
+    # The kernels have threads of their own. torch's would spin beside them, on tiny tensors.
+    with threadpool_limits(1):
+        train(network, objective, schedule, job.state_file, job.show_progress)
     calibrate(network, seen, held_back, _COVERAGE)
     network.hold_to_sizes([example.inputs.problem.layout.num_variables for example in seen])
     after = method_score(GatedMethod(network, lambda: untuned), held_back)
