@@ -66,7 +66,7 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     # The kernels have threads of their own. torch's would spin beside them, on tiny tensors.
     with threadpool_limits(1):
         train(network, objective, schedule, job.state_file, job.show_progress)
-    calibrate(network, seen, held_back, _COVERAGE)
+        calibrate(network, seen, held_back, _COVERAGE)
     network.hold_to_sizes([example.inputs.problem.layout.num_variables for example in seen])
     after = method_score(GatedMethod(network, lambda: untuned), held_back)
 
