@@ -108,6 +108,7 @@ def alarm(share):
     infer.predict_probability(frame[:20])
     ours, _ = show("alarm, all variables", lambda: infer.predict_probability(frame), len(frame))
     queries = [row.dropna().to_dict() for _, row in frame[:PEER_ROWS].iterrows()]
+    infer.marginals(queries[0])
     apart, _ = show("  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS)
     print(f"  {apart / ours:.0f} times as fast")
 
@@ -119,6 +120,7 @@ def bp(share):
     infer.predict_probability(frame[:20])
     ours, found = show("BP, 230 variables", lambda: infer.predict_probability(frame), len(frame))
     queries = frame[:PEER_ROWS].to_dict("records")
+    infer.marginals(queries[0])
     apart, results = show(
         "  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS
     )
@@ -136,6 +138,7 @@ def layered(share):
         "layered noisy-OR", lambda: infer.predict_probability(frame, **asked), len(frame)
     )
     queries = frame[:PEER_ROWS].to_dict("records")
+    infer.marginals(queries[0])
     apart, results = show(
         "  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS
     )
