@@ -13,7 +13,14 @@ from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.anytime import ModeMethod
 from pgmgnn.methods.lazy import Lazy
 from pgmgnn.methods.method import Ability, Method
-from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint, as_checkpoint, runnable, shipped_names
+from pgmgnn.networks.checkpoint import (
+    SAMPLING,
+    Checkpoint,
+    as_checkpoint,
+    is_tuned,
+    runnable,
+    shipped_names,
+)
 from pgmgnn.runtime.budget import off_the_clock
 from pgmgnn.runtime.files import PathLike
 
@@ -64,8 +71,15 @@ class Networks:
     def lazy_sampler(self) -> Method:
         return Lazy("gnn", _SAMPLER, _SAMPLER_SECONDS, self.method)
 
-    def lazy_gated(self) -> Method:
-        return Lazy("gated", _GATED, _GATED_SECONDS, partial(self.method, 0))
+    def rough_methods(self) -> tuple[Method, ...]:
+        """Give the gated network if it is tuned, since only then are its bars calibrated.
+
+        The shipped network's bars are too narrow on some families, so they must not end a query
+        that asks for an accuracy.
+        """
+        if not is_tuned(self.checkpoint):
+            return ()
+        return (Lazy("gated", _GATED, _GATED_SECONDS, partial(self.method, 0)),)
 
 
 @cache
@@ -93,7 +107,7 @@ def checkpoint_strategy(
         raise ValueError(f"replicas must be at most {_MOST_REPLICAS}, not {replicas!r}")
     networks = Networks.of(source, device)
     method = networks.method(replicas)
-    rough = (networks.lazy_gated(),) if Ability.DRAWS in method.abilities else ()
+    rough = networks.rough_methods() if Ability.DRAWS in method.abilities else ()
     return Strategy(name, (method,), rough=rough, check=getattr(method, "check", None))
 
 

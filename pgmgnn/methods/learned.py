@@ -7,8 +7,8 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, cast
 
 from pgmgnn.methods.method import Method
-from pgmgnn.networks.architectures import gated_part, is_tuned, to_network
-from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint
+from pgmgnn.networks.architectures import gated_part, to_network
+from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint, is_tuned
 from pgmgnn.sampling.ensemble import Effort
 
 if TYPE_CHECKING:

@@ -48,12 +48,6 @@ def gated_part(checkpoint: Checkpoint) -> Checkpoint:
     return Checkpoint("general-gated", checkpoint.settings[GATED], recipe, checkpoint.seed, weights)
 
 
-def is_tuned(checkpoint: Checkpoint) -> bool:
-    """Say whether `fit` made the checkpoint's gated network."""
-    recipe = checkpoint.recipe.get(GATED)
-    return GATED in checkpoint.settings and isinstance(recipe, dict) and recipe.get("name") == "fit"
-
-
 def _without_gated(checkpoint: Checkpoint) -> Checkpoint:
     def others(fields: Mapping[str, Value]) -> dict[str, Value]:
         return {name: value for name, value in fields.items() if name.split(".")[0] != GATED}

@@ -104,6 +104,12 @@ def as_checkpoint(source: Checkpoint | PathLike) -> Checkpoint:
     return source if isinstance(source, Checkpoint) else Checkpoint.load(source)
 
 
+def is_tuned(checkpoint: Checkpoint) -> bool:
+    """Say whether `fit` made the checkpoint's gated network."""
+    recipe = checkpoint.recipe.get(GATED)
+    return GATED in checkpoint.settings and isinstance(recipe, dict) and recipe.get("name") == "fit"
+
+
 def runnable(checkpoint: Checkpoint) -> Checkpoint:
     """Return the checkpoint, or with a warning the shipped one that replaces its architecture."""
     if checkpoint.architecture not in RETIRED:

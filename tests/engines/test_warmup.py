@@ -63,6 +63,7 @@ def ordinary_queries():
     spins.mpe({2: 1})
     spins.sample(5, {2: 1})
     GNN(grid(24, 2), replicas=1).marginals(max_error=0.5)
+    GNN(grid(24, 2), replicas=0).marginals()
     VMPNN(grid(12, 3)).mpe(polish=False)
     Auto(grid(16, 2)).marginals()
     LoopyBP(grid(80, 2), max_iterations=2).marginals()

@@ -76,6 +76,12 @@ def test_barren_variables_are_sampled_until_they_meet_it(nothing_is_cheap):
     assert max(fine) <= 0.004 < max(rough) <= 0.05
 
 
+def test_the_bars_of_a_network_that_is_not_tuned_end_no_query(nothing_is_cheap):
+    model = grid(6)
+    assert max(GNNInference(model, replicas=0).marginals().error.values()) < 0.9
+    assert "gated" not in GNNInference(model).marginals(max_error=0.9).method
+
+
 def test_an_engine_with_no_errors_refuses():
     with pytest.raises(NotImplementedError, match="no estimate of its error"):
         LoopyBPInference(grid(2)).marginals(max_error=0.1)
