@@ -1,19 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs speed
+.PHONY: demo test checks kernels docs speed
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
+# The checks use one core, so the kernels compile beside them.
 test: .venv/installed
+	$(MAKE) --jobs 2 checks kernels
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+checks: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/mkdocs build
+
+kernels: .venv/installed
 	$(BIN)/pgmgnn compile
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 docs: .venv/installed
 	$(BIN)/mkdocs build
