@@ -47,16 +47,31 @@ def get_requires_for_build_wheel(config_settings: dict[str, object] | None = Non
 
 
 def _as_installed(requirement: Requirement) -> str:
-    """Pin a release that the user has, and that pip will therefore keep.
+    """Pin a release that the user has, and that the installer will therefore keep.
 
-    pip builds with the newest of each, and kernels from another numba would never be loaded.
+    An installer builds with the newest of each, and kernels from another numba are never loaded.
     """
     site = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+    if "UV" in os.environ:
+        site.append(sysconfig.get_path("platlib", vars={"platbase": _target_of_uv()}))
     for installed in metadata.distributions(name=requirement.name, path=site):
         is_release = re.fullmatch(r"[\d.]+", installed.version)
         if is_release and installed.version in requirement.specifier:
             return f"{requirement.name}=={installed.version}"
     return str(requirement)
+
+
+def _target_of_uv() -> Path:
+    """uv, unlike pip, builds with a Python of its own, and does not say where it will install.
+
+    So this looks where uv does: at the active environment, a `.venv`, and then the system.
+    """
+    start = Path(os.environ.get("PWD", "."))
+    active = [Path(folder).parent for folder in os.get_exec_path()]
+    for prefix in [*active, *(folder / ".venv" for folder in [start, *start.parents])]:
+        if prefix != Path(sys.prefix) and (prefix / "pyvenv.cfg").is_file():
+            return prefix
+    return Path(sys.base_prefix)
 
 
 class KernelHook(BuildHookInterface):
@@ -70,7 +85,7 @@ class KernelHook(BuildHookInterface):
             _compile(Path(self.root), self._scratch)
         except (OSError, ValueError, subprocess.CalledProcessError) as error:
             self.app.display_warning(f"some kernels will be compiled on first use: {error}")
-        for file in self._scratch.glob("cache/pgmgnn/[!.]*"):
+        for file in self._scratch.glob("cache/pgmgnn/*"):
             build_data["force_include"][str(file)] = f"pgmgnn/runtime/prebuilt/{file.name}"
             # The wheel now holds machine code for one Python on one platform.
             build_data["pure_python"] = False
@@ -87,12 +102,11 @@ def _wants_kernels() -> bool:
 
 def _compile(root: Path, scratch: Path) -> None:
     """Fill `scratch/cache` with kernels for this processor's family."""
-    # In a copy, and with caches of its own, no kernel is skipped for being compiled already.
+    # In a copy, and with a cache of its own, no kernel is skipped for being compiled already.
     shutil.copytree(
         root / "pgmgnn", scratch / "pgmgnn", ignore=shutil.ignore_patterns("__pycache__")
     )
-    cache = str(scratch / "cache")
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "cache")}
     environment.pop("PYTHONSAFEPATH", None)  # It would hide the copy from Python.
 
     def python(*arguments: str) -> str:

@@ -29,8 +29,7 @@ infer.marginals(evidence={2: 1})
 
 def seconds(site: Path, *arguments: str | Path) -> tuple[float, float]:
     """The CPU time and the elapsed time of a Python process that sees no other kernel cache."""
-    cache = str(site / "cache")
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": cache}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(site / "cache")}
     before = os.times()
     began = time.perf_counter()
     command = [sys.executable, *arguments]

@@ -4,9 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
+import hatchling
 import numba
 import pytest
 from packaging.tags import sys_tags
@@ -58,10 +61,10 @@ def test_an_install_uses_the_wheels_kernels_only_where_they_can_run(project, tmp
 
     site = tmp_path / "site"
     shutil.unpack_archive(wheel, site, "zip")
-    # A file in the place of each cache folder stops even root from writing.
-    unwritable = site / "pgmgnn" / "runtime" / "__pycache__"
+    # A file in the place of the cache folder stops even root from writing.
+    unwritable = site / "cache"
     unwritable.touch()
-    nowhere = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(unwritable))
+    nowhere = {"NUMBA_CACHE_DIR": str(unwritable)}
 
     def answer_and_cache_hits(**settings):
         command = [sys.executable, "-m", "pgmgnn"]
@@ -93,3 +96,21 @@ def test_building_asks_for_the_users_numba_and_not_for_torch(project, monkeypatc
 
     monkeypatch.setattr(hatch_build.metadata, "distributions", lambda **_: [])
     assert any(one.startswith("numba>=") for one in hatch_build.get_requires_for_build_wheel())
+
+
+@pytest.mark.parametrize("is_active", [True, False])
+def test_under_uv_it_asks_for_the_numba_of_the_target(project, tmp_path, monkeypatch, is_active):
+    build = tmp_path / "build"
+    target = tmp_path / ("active" if is_active else ".venv")
+    for prefix in build, target:
+        venv.create(prefix)
+    site = Path(sysconfig.get_path("platlib", vars={"platbase": target}))
+    (site / "numba-0.61.2.dist-info").mkdir()
+    (site / "numba-0.61.2.dist-info" / "METADATA").write_text("Name: numba\nVersion: 0.61.2")
+
+    path = [build / "bin", target / "bin"] if is_active else [build / "bin"]
+    as_uv_sets = {"UV": "uv", "PWD": str(project), "PATH": os.pathsep.join(map(str, path))}
+    tools = {"PYTHONPATH": str(Path(hatchling.__file__).parents[1])}
+    program = "import hatch_build; print(*hatch_build.get_requires_for_build_wheel())"
+    command = [build / "bin" / "python", "-c", program]
+    assert "numba==0.61.2" in subprocess.check_output(command, env=as_uv_sets | tools, text=True)

@@ -84,6 +84,8 @@ def eliminate() -> None:
 def propagate() -> None:
     for model in grid(3, 2), grid(12, 2), grid(12, 3), grid(20, 64, Potts(1)), network(120):
         LoopyBP(model, **_BRIEFLY).marginals()
+    # The observed diagonal cuts this grid in two.
+    LoopyBP(grid(5, 2)).marginals(dict.fromkeys(range(0, 25, 6), 0))
     LoopyBP(grid(4, 2), **_BRIEFLY).predict_probability(rows(range(6)), show_progress=False)
     shared = prune(grid(20, 64, Potts(1)).factors).factors
     BeliefPropagation(2, 0.5, 0).factor_marginals(shared, FIXED_WORK)

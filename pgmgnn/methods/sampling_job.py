@@ -13,15 +13,12 @@ from pgmgnn.model.arrays import Floats, owners
 from pgmgnn.model.factors import Factors
 from pgmgnn.networks.general.findings import Findings, add_samples, survey
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.runtime.compiler import compile_aside
 from pgmgnn.runtime.memory import require_memory
 from pgmgnn.sampling.blocks import choose_limit
-from pgmgnn.sampling.ensemble import Effort, is_beyond_fixed_work, least_seconds, warm_up_blocks
+from pgmgnn.sampling.ensemble import Effort, is_beyond_fixed_work, least_seconds
 from pgmgnn.sampling.fixed_points import LARGE_SLOTS
-from pgmgnn.sampling.layout import lay_out
 from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan
 from pgmgnn.sampling.run import NoPossibleStateError
-from pgmgnn.sampling.sweeps import run_sweeps
 from pgmgnn.sampling.target import Target, as_target
 from pgmgnn.search.feasibility import possible_state
 from pgmgnn.simplify.pruning import Pruning
@@ -33,7 +30,6 @@ _WORTHWHILE_FRINGE = 0.1  # of the variables
 _USUAL_ENTRIES = 100_000
 _MOST_SCALED = 3
 _BYTES_PER_STATE = 1500
-_MANY_LOOPS = 30  # With fewer, one block is likely to hold the core.
 _PLAIN_SWEEPS = 48  # BP that settles this soon on a large core is far from any critical point.
 # With less time than this, finding no possible state says little, and BP answers with full bars.
 _SECONDS_TO_GIVE_UP = 1.0
@@ -213,8 +209,6 @@ class SamplingJob:
 
 
 def _reduced(factors: Factors) -> Reduction:
-    if len(factors.edge_variable) - factors.num_factors > factors.num_variables + _MANY_LOOPS:
-        compile_aside(warm_up_blocks, lay_out, run_sweeps)
     degrees = np.bincount(factors.edge_variable, minlength=factors.num_variables)
     if not COSTS.reduces and degrees.all():
         return Reduction(factors, [])

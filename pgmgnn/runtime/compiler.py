@@ -1,16 +1,12 @@
-"""How numba is set up for kernels, and a second process that compiles meanwhile."""
+"""How numba is set up for kernels."""
 
-import atexit
 import gc
 import os
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
-from pathlib import Path
-from typing import cast
 
 import numba
 from numba.core import event
@@ -29,15 +25,10 @@ from pgmgnn.runtime.numba_internals import (
 from pgmgnn.runtime.signals import HeldSignals, deliver_held_signals
 
 _NOTICE = "pgmgnn is compiling kernels, once for this machine. `pgmgnn compile` does all of them."
-_POLL_SECONDS = 0.05
-
-_helpers: dict[str, subprocess.Popen[bytes]] = {}  # by the modules whose kernels each compiles
 
 
 def for_python(kernel: Kernel) -> Callable[..., object]:
     """The dispatcher that Python calls, which keeps its code on disk."""
-    if helper := _helpers.get(kernel.function.__module__):
-        _wait_for(helper)
     dispatcher = numba.njit(**njit_options(kernel.options, for_python=True))(kernel.function)
     stored = KernelCache(kernel)
 
@@ -63,32 +54,6 @@ def _for_kernels(kernel: Kernel) -> Callable[..., object]:
 @typeof_impl.register(Kernel)
 def _type_of_kernel(kernel: Kernel, _: object) -> numba.types.Type:
     return numba.typeof(_for_kernels(kernel))
-
-
-@cache
-def compile_aside(job: Callable[[], object], *kernels: Callable[..., object]) -> None:
-    """If these kernels are not in the cache, run `job` in another process, and let them wait.
-
-    numba compiles only one thing at a time in each process.
-    """
-    if numba.config.NUMBA_NUM_THREADS == 1 or not KernelCache(cast(Kernel, kernels[-1])).is_empty:
-        return
-    with suppress(OSError):
-        helper = subprocess.Popen(
-            [sys.executable, "-c", f"from {job.__module__} import {job.__name__} as job; job()"],
-            cwd=Path(__file__).parents[2],
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,  # If it fails, this process compiles and reports.
-        )
-        _helpers.update((kernel.__module__, helper) for kernel in kernels)
-        atexit.register(helper.kill)
-
-
-def _wait_for(helper: subprocess.Popen[bytes]) -> None:
-    while helper.poll() is None:
-        deliver_held_signals()
-        with suppress(subprocess.TimeoutExpired):
-            helper.wait(_POLL_SECONDS)
 
 
 @cache

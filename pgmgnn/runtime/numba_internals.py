@@ -21,14 +21,16 @@ Signature = tuple[numba.types.Type, ...]
 class Processor(NamedTuple):
     """What LLVM makes code for."""
 
-    triple: str  # the architecture and the operating system
+    platform: str  # the architecture and the operating system, such as "arm64-apple-darwin"
     name: str
     features: str  # such as "+avx2,-avx512f"
 
 
 def processor() -> Processor:
     """This machine's, unless NUMBA_CPU_NAME and its like say otherwise."""
-    return Processor(*numba.core.registry.cpu_target.target_context.codegen().magic_tuple())
+    triple, name, features = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
+    # On macOS the triple ends in the system's version, and an update leaves the code as good.
+    return Processor(triple.rstrip("0123456789."), name, features)
 
 
 def settings() -> list[str]:

@@ -4,15 +4,21 @@ Python runs a signal's handler in whatever Python code comes next. numba calls P
 to hand back a kernel's result, and so does LLVM to load a kernel. Neither expects an exception
 there, and the process dies of one. A kernel could not hear the signal anyway, so nothing is lost by
 running the handler just after it.
+
+Setting a Python handler also overwrites the system's *action* for that signal, which may be a
+handler in C, such as faulthandler's. So the action is read first, and put back.
 """
 
+import ctypes
+import os
 import signal
 import threading
 
 # The wrappers in `signal` turn each handler into an enum, which takes eight times as long.
 from _signal import getsignal as get_handler  # type: ignore[import-not-found]
 from _signal import signal as set_handler
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 Handler = Callable[[int, FrameType | None], object]
@@ -21,6 +27,33 @@ Handler = Callable[[int, FrameType | None], object]
 _SIGNALS = [
     int(getattr(signal, name)) for name in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, name)
 ]
+
+# C's `struct sigaction` is never looked into, so this only has to be large enough on any system.
+_Action = ctypes.c_char * 256
+_sigaction = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: 0
+
+
+def _replace_handler(number: int, handler: Handler) -> None:
+    action = _Action()
+    _sigaction(number, None, action)
+    try:
+        set_handler(number, handler)
+    finally:
+        _sigaction(number, action, None)
+
+
+@contextmanager
+def restoring_handler(number: int) -> Iterator[None]:
+    """Afterwards the signal is handled as before, in Python and in C. Use it in the main thread."""
+    handler = get_handler(number)
+    action = _Action()
+    _sigaction(number, None, action)
+    try:
+        yield
+    finally:
+        if handler is not None:  # None stands for one that was set before Python started.
+            set_handler(number, handler)
+        _sigaction(number, action, None)
 
 
 class HeldSignals:
@@ -37,7 +70,7 @@ class HeldSignals:
             if callable(handler):
                 self.handlers[number] = handler
                 try:
-                    set_handler(number, self)
+                    _replace_handler(number, self)
                 except ValueError:  # This is not the main thread, so no handler runs here.
                     self.handlers.clear()
                     return
@@ -52,7 +85,7 @@ class HeldSignals:
     def __exit__(self, *_: object) -> None:
         try:
             for number, handler in self.handlers.items():
-                set_handler(number, handler)
+                _replace_handler(number, handler)
         finally:
             self._is_holding = False
         if self._waiting:

@@ -93,7 +93,9 @@ def sample(
 
 def warm_up() -> None:
     """Run each of the sampler's kernels."""
-    warm_up_blocks()
+    ring = _uniform_model(np.c_[np.arange(5), np.roll(np.arange(5), 1)])
+    plan = block_plan(as_target(ring), 4, 0.0, np.random.default_rng(0))
+    sample(plan, Starts([], lambda _: None), Effort(0.001), FIXED_WORK)
     # Ten causes, each of which feeds one link of each of two chains.
     causes = np.arange(10)
     scopes = [np.c_[causes, first + causes, first + causes + 1] for first in (10, 21)]
@@ -101,13 +103,6 @@ def warm_up() -> None:
     random = np.random.default_rng(0)
     collapsed_plan(chains, as_target(chains), random)
     Growth(wire(chains)).from_seed(0, 0, 1.0, random)
-
-
-def warm_up_blocks() -> None:
-    """Run the kernels that redraw blocks, on a ring of five variables."""
-    ring = _uniform_model(np.c_[np.arange(5), np.roll(np.arange(5), 1)])
-    plan = block_plan(as_target(ring), 4, 0.0, np.random.default_rng(0))
-    sample(plan, Starts([], lambda _: None), Effort(0.001), FIXED_WORK)
 
 
 def _uniform_model(scopes: np.ndarray) -> Factors:

@@ -3,8 +3,9 @@
 If a test here fails for a new kernel, add a call that reaches it to pgmgnn/engines/warmup.py.
 """
 
-import importlib
+import ast
 import json
+import pkgutil
 import subprocess
 import sys
 import warnings
@@ -25,23 +26,39 @@ class AsInTheBuild:
             raise ModuleNotFoundError(f"the build has no {name}")
 
 
-def is_helper(kernel):
-    """An inlined one has no code of its own to compile."""
-    return "forceinline" in kernel.options
-
-
-def package_kernels():
-    from pgmgnn.runtime.compiled import Kernel
-
-    kernels = {}
+def package_modules():
     for file in sorted((ROOT / "pgmgnn").rglob("*.py")):
-        if "\n@kernel\n" in file.read_text(encoding="utf-8"):
-            module = importlib.import_module(".".join(file.relative_to(ROOT).with_suffix("").parts))
-            own = [value for value in vars(module).values() if isinstance(value, Kernel)]
-            kernels |= {
-                f"{one.__module__}.{one.__name__}": one for one in own if not is_helper(one)
-            }
-    return kernels
+        name = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+        yield name, ast.parse(file.read_text(encoding="utf-8"))
+
+
+def is_kernel(node):
+    decorators = map(ast.unparse, getattr(node, "decorator_list", []))
+    return not {"kernel", "inlined", "borrowing"}.isdisjoint(decorators)
+
+
+def kernels_that_python_calls():
+    """Each needs an entry point of its own, even if another kernel has compiled it in."""
+    modules = dict(package_modules())
+    kernels = {
+        f"{module}.{node.name}"
+        for module, tree in modules.items()
+        for node in filter(is_kernel, tree.body)
+    }
+    used = set()
+    for module, tree in modules.items():
+        nodes = [node for top in tree.body if not is_kernel(top) for node in ast.walk(top)]
+        origins = {
+            alias.asname or alias.name: f"{node.module}.{alias.name}"
+            for node in nodes
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for node in nodes:
+            if isinstance(node, ast.Name | ast.Attribute):
+                first, dot, rest = ast.unparse(node).partition(".")
+                used.add(origins.get(first, f"{module}.{first}") + dot + rest)
+    return {name: pkgutil.resolve_name(name) for name in sorted(kernels & used)}
 
 
 def signatures(kernels):
@@ -77,20 +94,18 @@ def what_the_jobs_miss():
     warnings.simplefilter("ignore")
     sys.meta_path.insert(0, AsInTheBuild)
     from pgmgnn.engines.warmup import JOBS
-    from pgmgnn.runtime.fingerprint import with_callees
 
-    kernels = package_kernels()
+    kernels = kernels_that_python_calls()
     numba.config.NUMBA_NUM_THREADS = 1  # as in joblib's workers
     for job in JOBS:
         job()
     compiled = signatures(kernels)
-    reached = {callee for name, _ in compiled for callee in with_callees(kernels[name])}
 
     sys.meta_path.remove(AsInTheBuild)
     numba.config.NUMBA_NUM_THREADS = 2
     ordinary_queries()
     return {
-        "kernels": [name for name, kernel in kernels.items() if kernel not in reached],
+        "kernels": sorted(kernels.keys() - dict(compiled).keys()),
         "signatures": sorted(signatures(kernels) - compiled),
         "count": len(kernels),
     }
@@ -103,7 +118,7 @@ def missed():
     return json.loads(subprocess.check_output(command, cwd=ROOT))
 
 
-def test_the_jobs_reach_every_kernel(missed):
+def test_the_jobs_compile_every_kernel_that_python_calls(missed):
     assert missed["count"] > 50
     assert missed["kernels"] == []
 

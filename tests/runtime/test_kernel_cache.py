@@ -1,4 +1,5 @@
 import itertools
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -118,21 +119,41 @@ def test_a_damaged_file_is_a_miss_and_is_replaced(load, empty_cache, damage):
     assert run(load()) == (21, True)
 
 
-def test_a_folder_that_cannot_be_written_is_read_and_passed_over(load, empty_cache, monkeypatch):
+def hand_to_another_user(file):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    os.chown(file, 54321, -1)
+
+
+def move_behind_a_link(file):
+    file.symlink_to(file.rename(file.parents[1] / "elsewhere"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
+@pytest.mark.parametrize(
+    "tamper",
+    [
+        hand_to_another_user,
+        move_behind_a_link,
+        lambda file: file.chmod(0o666),
+        lambda file: file.unlink() or os.mkfifo(file),
+    ],
+)
+def test_a_file_that_another_may_have_written_is_a_miss_and_is_replaced(load, empty_cache, tamper):
     run(load())
-    spare = empty_cache.with_name("spare")
-    write = kernel_cache.write_atomically
-
-    def refuse_the_first(path, content):
-        if path.parent == empty_cache:  # Permissions would not stop root.
-            raise PermissionError
-        write(path, content)
-
-    monkeypatch.setattr(kernel_cache, "write_atomically", refuse_the_first)
-    monkeypatch.setattr(kernel_cache, "cache_folders", lambda: [empty_cache, spare])
+    (file,) = empty_cache.iterdir()
+    tamper(file)
+    assert run(load()) == (21, False)
+    assert not file.is_symlink()
     assert run(load()) == (21, True)
-    assert run(load("OFFSET = 1", "OFFSET = 2")) == (22, False)
-    assert run(load("OFFSET = 1", "OFFSET = 2")) == (22, True)
+
+
+def test_what_a_user_writes_under_any_umask_is_loaded(load):
+    before = os.umask(0)
+    try:
+        assert [run(load()), run(load())] == [(21, False), (21, True)]
+    finally:
+        os.umask(before)
 
 
 def test_with_nowhere_to_write_a_kernel_still_runs(load, empty_cache):
@@ -166,9 +187,20 @@ def test_a_change_in_numba_costs_only_the_cache(load, monkeypatch, name):
 )
 def test_code_for_other_tools_or_processors_is_not_loaded(load, monkeypatch, name, value):
     run(load())
-    assert not kernel_cache.KernelCache(load().outer).is_empty
+    cache = kernel_cache.KernelCache(load().outer)
+    assert cache.load((numba.int64,)) is not None
     monkeypatch.setattr(name, value)
-    assert kernel_cache.KernelCache(load().outer).is_empty
+    assert cache.load((numba.int64,)) is None
+
+
+def test_an_update_of_macos_keeps_the_code(monkeypatch):
+    def under(triple):
+        magic = "numba.core.codegen.CPUCodegen.magic_tuple"
+        monkeypatch.setattr(magic, lambda _: (triple, "apple-m1", ""))
+        return numba_internals.processor()
+
+    assert under("arm64-apple-darwin23.4.0") == under("arm64-apple-darwin24.1.0")
+    assert under("arm64-apple-darwin23.4.0") != under("aarch64-unknown-linux-gnu")
 
 
 def test_portable_code_is_only_for_processors_with_all_its_instructions():
@@ -180,6 +212,6 @@ def test_portable_code_is_only_for_processors_with_all_its_instructions():
     assert kernel_cache.portable(Processor("arm64-apple-darwin", "apple-m1", "")).name == "generic"
 
 
-def test_numbas_setting_names_the_first_folder(monkeypatch):
+def test_numbas_setting_names_the_folder(monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "elsewhere")
-    assert kernel_cache.cache_folders()[0] == Path("elsewhere", "pgmgnn")
+    assert kernel_cache.cache_folder() == Path("elsewhere", "pgmgnn")

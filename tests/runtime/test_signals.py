@@ -1,3 +1,4 @@
+import faulthandler
 import gc
 import itertools
 import signal
@@ -13,6 +14,7 @@ from pgmgnn import ExactInference, FactorModel, LoopyBPInference
 from pgmgnn.model.structure import PLANS
 from pgmgnn.runtime import budget
 from pgmgnn.runtime.compiled import kernel
+from pgmgnn.runtime.signals import HeldSignals
 from tests.builders import flat
 
 pytestmark = [
@@ -75,6 +77,25 @@ def test_a_signal_during_a_kernel_reaches_its_handler_afterwards(name):
         assert signal.getsignal(number) is signal.default_int_handler
     finally:
         signal.signal(number, before)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGALRM"])
+def test_a_handler_in_c_stays_during_and_after_a_hold(name, tmp_path):
+    number = getattr(signal, name)
+    heard = []
+    before = signal.signal(number, lambda *_: heard.append(number))
+    with (tmp_path / "dump").open("w") as dump:
+        faulthandler.register(number, dump, all_threads=False, chain=True)
+        try:
+            with HeldSignals():
+                signal.raise_signal(number)
+                assert not heard
+            signal.raise_signal(number)
+        finally:
+            faulthandler.unregister(number)
+            signal.signal(number, before)
+    assert len(heard) == 2
+    assert (tmp_path / "dump").read_text().count("most recent call first") == 2
 
 
 def first_two(values):
