@@ -6,21 +6,21 @@ each of its factors the entries that hold a state add up to that state.
 
 from collections.abc import Callable
 
-import highspy
 import numpy as np
 
 from pgmgnn.model.arrays import Floats, Ints, owners, starts
 from pgmgnn.model.cells import cells_of
 from pgmgnn.model.factors import Factors
+from pgmgnn.search import highs
 from pgmgnn.search.subproblems import Solution
 
 # HiGHS's tolerances are absolute, and at most `_TOLERANCE`. So the costs are scaled up until the
 # largest is `_LARGEST_COST`, and its bound is loosened by that tolerance.
 _LARGEST_COST = 1e5
 _TOLERANCE = 1e-6
-_OPTIONS = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": 0.0}
-_STATUS = highspy.HighsModelStatus
-_SOUND = _STATUS.kOptimal, _STATUS.kTimeLimit, _STATUS.kInterrupt
+# A thread cannot be stopped inside a linear relaxation, and Python waits for it before it exits.
+# With more columns than this, a relaxation can take longer than it takes to start a process.
+_MOST_COLUMNS_IN_A_THREAD = 2_000
 
 
 def num_columns(factors: Factors) -> int:
@@ -36,7 +36,7 @@ def solve_by_ilp(
         factors: The model.
         start: A possible state.
         seconds: The time limit, which HiGHS may overrun.
-        should_stop: HiGHS asks this now and then.
+        should_stop: It is asked now and then.
 
     Returns:
         HiGHS's best state and its bound. None if it fails, or if its answer contradicts itself.
@@ -47,32 +47,26 @@ def solve_by_ilp(
     costs /= unit
     # HiGHS would count such costs in its bound, yet not try to avoid them.
     costs[costs < _TOLERANCE] = 0
-    highs = highspy.Highs()
-    for name, value in (_OPTIONS | {"time_limit": seconds}).items():
-        highs.setOptionValue(name, value)
-    highs.passModel(_programme(factors, entries, costs))
+    programme = _programme(factors, entries, costs, start)
+    # Without a deadline the programme is small, and each call of `should_stop` counts its work.
+    is_long = seconds < np.inf and len(costs) > _MOST_COLUMNS_IN_A_THREAD
+    outcome = (highs.run_apart if is_long else highs.run)(programme, seconds, should_stop)
+    if outcome is None:
+        return None
 
-    num_states = len(factors.unary)
-    chosen = np.zeros(len(costs))
-    chosen[factors.state_start[:-1] + start] = 1
-    chosen[num_states + np.searchsorted(entries, factors.selected_entries(start))] = 1
-    highs.setSolution(len(chosen), np.arange(len(chosen), dtype=np.int32), chosen)
-    highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(should_stop()))
-    highs.run()
-
-    status = highs.getModelStatus()
-    states = np.flatnonzero(np.array(highs.getSolution().col_value[:num_states]) > 0.5)
-    if status not in _SOUND or len(states) != factors.num_variables:
+    best, bound, is_optimal = outcome
+    states = np.flatnonzero(best[: len(factors.unary)] > 0.5)
+    if len(states) != factors.num_variables:
         return None
     values = states - factors.state_start[:-1]
-    lowest_cost = unit * (highs.getInfo().mip_dual_bound - _TOLERANCE)
+    lowest_cost = unit * (bound - _TOLERANCE)
     costs_alone = factors._replace(constant=0.0)
     if lowest_cost > -max(costs_alone.log_score(values), costs_alone.log_score(start)):
         return None
-    return Solution(values, factors.constant - lowest_cost, status == _STATUS.kOptimal)
+    return Solution(values, factors.constant - lowest_cost, is_optimal)
 
 
-def _programme(factors: Factors, entries: Ints, costs: Floats) -> highspy.HighsLp:
+def _programme(factors: Factors, entries: Ints, costs: Floats, start: Ints) -> highs.Programme:
     """Its rows are the slots, and then the variables."""
     from scipy.sparse import csc_array  # A plain query does without scipy.
 
@@ -89,17 +83,11 @@ def _programme(factors: Factors, entries: Ints, costs: Floats) -> highspy.HighsL
     columns = [slot_states, np.arange(num_states), num_states + owners(starts(arities))]
     signs = np.repeat([-1.0, 1.0], [num_slots, num_states + len(edges)])
     matrix = csc_array((signs, (np.concatenate(rows), np.concatenate(columns))))
-
-    programme = highspy.HighsLp()
-    programme.num_row_, programme.num_col_ = matrix.shape
-    programme.col_cost_ = costs
-    programme.col_lower_ = np.zeros(len(costs))
-    programme.col_upper_ = np.ones(len(costs))
     sums = np.repeat([0.0, 1.0], [num_slots, factors.num_variables])
-    programme.row_lower_ = programme.row_upper_ = sums
-    kinds = highspy.HighsVarType
-    programme.integrality_ = [kinds.kInteger] * num_states + [kinds.kContinuous] * len(entries)
-    programme.a_matrix_.start_ = matrix.indptr
-    programme.a_matrix_.index_ = matrix.indices
-    programme.a_matrix_.value_ = matrix.data
-    return programme
+
+    chosen = np.zeros(len(costs))
+    chosen[factors.state_start[:-1] + start] = 1
+    chosen[num_states + np.searchsorted(entries, factors.selected_entries(start))] = 1
+    return highs.Programme(
+        costs, sums, matrix.indptr, matrix.indices, matrix.data, num_states, chosen
+    )

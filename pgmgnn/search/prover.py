@@ -110,7 +110,7 @@ class Prover:
             stop_if_cancelled()
 
     def close(self) -> None:
-        """Tell HiGHS to stop. It ends when it next looks, and nothing waits for that."""
+        """Tell HiGHS to stop. It soon does, and nothing waits for that."""
         self._stop.set()
         if self._ilp_job.done():
             self._ilp_job.result()
@@ -130,8 +130,7 @@ class Prover:
         def should_stop(columns: int) -> bool:
             nonlocal work
             work += columns
-            is_spent = not budget.remaining() if budget.is_timed else work > _FIXED_WORK
-            return is_spent or self._stop.is_set()
+            return self._stop.is_set() or (not budget.is_timed and work > _FIXED_WORK)
 
         def solve(part: Submodel) -> Solution | None:
             stops = partial(should_stop, num_columns(part.factors))

@@ -2,7 +2,9 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
+import psutil
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -14,7 +16,7 @@ from pgmgnn.search.bounds import is_proved
 from pgmgnn.search.cut import best_by_cut
 from pgmgnn.search.dual import Dual
 from pgmgnn.search.feasibility import possible_state
-from pgmgnn.search.ilp import solve_by_ilp
+from pgmgnn.search.ilp import num_columns, solve_by_ilp
 from pgmgnn.search.restriction import restrict
 from pgmgnn.search.subproblems import solve_by_elimination, solve_growing_parts
 from pgmgnn.simplify.pruning import prune
@@ -139,3 +141,30 @@ def test_a_bound_below_the_score_proves_nothing():
     score = factors.log_score(values)
     proofs = [is_proved(factors, values, score, score + gap) for gap in (-1e-6, 0, 1e-9, 1e-6)]
     assert proofs == [False, True, True, False]
+
+
+def hard_programme():
+    """HiGHS spends many seconds on its first relaxation, during which it asks nothing."""
+    random = np.random.default_rng(0)
+    edges = np.array(nx.random_regular_graph(6, 400, seed=0).edges)
+    tables = -random.random((len(edges), 5, 5))
+    return prune(FactorModel.pairwise(-random.random((400, 5)), edges, tables).factors).factors
+
+
+def test_highs_can_be_stopped_inside_a_relaxation():
+    answers = iter([False] * 10)
+    factors = hard_programme()
+    start = np.zeros(factors.num_variables, int)
+    before = psutil.Process().children()
+    assert solve_by_ilp(factors, start, 600, lambda: next(answers, True)) is None
+    assert psutil.Process().children() == before
+
+
+def test_a_process_of_highs_answers_as_a_thread_does():
+    factors = prune(grid(20, 0.3).factors).factors
+    factors = factors._replace(unary=-abs(factors.unary), log_table=-abs(factors.log_table))
+    start = np.zeros(factors.num_variables, int)
+    apart, here = (solve_by_ilp(factors, start, limit, lambda: False) for limit in (600, np.inf))
+    assert num_columns(factors) > 2000
+    assert apart.bound == here.bound
+    assert factors.log_score(apart.values) == pytest.approx(apart.bound)
