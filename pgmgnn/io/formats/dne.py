@@ -114,7 +114,9 @@ def _check_kind(node: _Node) -> None:
         raise unsupported(node.name, "continuous", node.line)
     if set(node.words("delays")) - {"0"}:
         raise unsupported(node.name, "dynamic", node.line)
-    if "equation" in node.fields and not {"probs", "functable"} & set(node.fields):
+    if unquote(node.fields.get("equation", "")).strip() and not {"probs", "functable"} & set(
+        node.fields
+    ):
         raise unsupported(node.name, "equation", node.line)
 
 
@@ -139,6 +141,8 @@ def _define(network: Network, node: _Node) -> None:
         levels = np.array(numbers(node.fields.get("levels", ""), node.line))
         value = partial(_value, node, family.child.states, levels)
         network.define_function(family, node.words("functable"), value)
+    else:
+        network.define_uniform(family, "Netica")
 
 
 def _probabilities(network: Network, family: Family, listed: str) -> Floats:

@@ -29,6 +29,7 @@ _OTHER_NODE = r"(?:discrete\s++)?(continuous|decision|utility|function|instance)
 _STATES = rf'\(((?>(?:{STRING}|[^"{{}})]++|\)(?!\s*+[;}}]))*))\)'
 _BY_AGRUM = re.compile(r'software = "aGrUM')
 _MOST_WORDS = 6
+_BESIDE_DATA = {"experience", "fading", "model_nodes", "model_data", "samples_per_interval"}
 
 _QUOTES = " (outside quotes, a space ends a state's name)"
 
@@ -122,17 +123,14 @@ def _define(network: Network, potential: _Potential) -> None:
     heading, line, fields = potential
     child, _, parents = heading.partition("|")
     family = network.family(child.strip(), network.names_in(parents), line)
-    name = family.child.name
-    data = numbers(fields["data"], line) if "data" in fields else None
+    data = numbers(fields.get("data", ""), line)
     # Hugin fills a table with ones until it has worked out the node's expressions.
-    if "model_data" in fields and (data is None or set(data) == {1}):
-        raise unsupported(name, "equation", line)
-    if data is None:
-        if unknown := set(fields) - {"experience", "fading", "model_nodes"}:
+    if words(fields.get("model_data", "")) and set(data) <= {1}:
+        raise unsupported(family.child.name, "equation", line)
+    if "data" not in fields:
+        if unknown := set(fields) - _BESIDE_DATA:
             raise family.fault(f"has no 'data', but has {min(unknown)!r}")
-        network.remark(name, "a potential with no data is uniform, as in Hugin")
-        network.reserve(family)
-        network.define(family, np.full(family.shape, 1 / family.shape[-1]))
+        network.define_uniform(family, "Hugin")
         return
     # In this language a row is a list of weights: Hugin saves a uniform one as (1 1 1).
     table = flat_table(family, data, _QUOTES).reshape(-1, family.shape[-1])

@@ -145,6 +145,12 @@ class Network:
             raise family.fault(f"is already given on line {self._tables[name][0].line}")
         self._tables[name] = family, table
 
+    def define_uniform(self, family: Family, tool: str) -> None:
+        """For a table that the file leaves out, where the tool that wrote it does the same."""
+        self.remark(family.child.name, f"a node with no table is uniform, as in {tool}")
+        self.reserve(family)
+        self.define(family, np.full(family.shape, 1 / family.shape[-1]))
+
     def define_function(
         self, family: Family, results: Sequence[str], value: Callable[[str], int | None]
     ) -> None:

@@ -2,10 +2,13 @@
 
 MARKOV or BAYES; the number of variables and their cardinalities; the number of factors and each
 one's scope; and each one's table. The last variable of a scope varies fastest.
+
+pgmpy and aGrUM both write their tables in other orders. Each can be told from the file.
 """
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +26,11 @@ from pgmgnn.runtime.files import PathLike
 
 # Rounding to six digits stays within this. Past it, dropping a barren node would move the answer.
 _ROUNDING = 1e-5
-_AGRUM_SCOPE = re.compile(r"^\d+(?: \d+){3,64}   # ", re.MULTILINE)
+# aGrUM names the child after each scope of a BAYES file. In a MARKOV file it lists each table's
+# variables after that table's size.
+_AGRUM_CHILD = re.compile(r"\n\d++(?: \d++)++   # ")
+_AGRUM_AXES = re.compile(r"# \{([\d, ]*+)\}")
+_AGRUM_HEADER = "# nbr Factors"
 
 
 def read_uai(path: PathLike) -> FactorModel:
@@ -43,6 +50,10 @@ def read_uai(path: PathLike) -> FactorModel:
         text = read_text(path)
         is_bayes, numerals = _split_header(without_comments(text))
         model = _parse_model(numerals, holds_logs=format_suffix(path) == ".lg")
+        by_agrum = _agrum_axes(model, text, is_bayes)
+    if by_agrum:
+        _say_reordered(path, "the tables have aGrUM's comments", "aGrUM")
+        model = _with_axes(model, by_agrum)
     if not is_bayes or model.factors.arities.min(initial=1) == 0:
         return as_factor_model(model)
 
@@ -50,19 +61,10 @@ def read_uai(path: PathLike) -> FactorModel:
     child = factors.edge_variable[factors.edge_start[1:] - 1]
     gap, pgmpy_gap = _gaps_from_one(model, child)
     if pgmpy_gap <= CPD_TOLERANCE and gap > min(CPD_TOLERANCE, 10 * pgmpy_gap + _ROUNDING):
-        warnings.warn(
-            f"{path}: the tables sum to 1 only if the child varies slowest, as pgmpy's UAIWriter "
-            "saves them against the format, so they are read in pgmpy's order",
-            stacklevel=2,
-        )
-        model = _with_scopes_reversed(model)
+        sign = "the tables sum to 1 only if the child varies slowest"
+        _say_reordered(path, sign, "pgmpy's UAIWriter")
+        model = _with_axes(model, [scope[::-1] for scope in _scopes(model)])
         gap = pgmpy_gap
-    elif _AGRUM_SCOPE.search(text):
-        warnings.warn(
-            f"{path}: this looks like a file of aGrUM's, which takes a table's parents in the "
-            "opposite order. It is read as the format says; save it from aGrUM as BIF instead",
-            stacklevel=2,
-        )
     is_network = gap <= _ROUNDING and _is_acyclic(model, child)
     return as_factor_model(replace(model, child=child) if is_network else model)
 
@@ -181,17 +183,46 @@ def _gaps_from_one(model: Model, child: Ints) -> tuple[float, float]:
     return fastest, slowest
 
 
-def _with_scopes_reversed(model: Model) -> Model:
-    """pgmpy's scope lists its table's axes backwards."""
-    scopes, tables = zip(*model.factors.tables(), strict=True)
-    backwards = [scope[::-1] for scope in scopes]
-    return from_factors(model.domain.cardinalities, backwards, [table.ravel() for table in tables])
+def _agrum_axes(model: Model, text: str, is_bayes: bool) -> list[list[int]] | None:
+    """Each table's variables from the slowest on, if aGrUM wrote the file and its order differs."""
+    if ("#" if is_bayes else _AGRUM_HEADER) not in text:
+        return None
+    comments = (_AGRUM_CHILD if is_bayes else _AGRUM_AXES).findall(text)
+    if len(comments) != model.factors.num_factors:
+        return None
+    scopes = _scopes(model)
+    if is_bayes:
+        axes = [[*parents[::-1], child] for *parents, child in scopes]
+    else:
+        axes = [list(map(int, listed.replace(",", " ").split()))[::-1] for listed in comments]
+    for factor, (scope, own) in enumerate(zip(scopes, axes, strict=True)):
+        if sorted(scope) != sorted(own):
+            raise ValueError(
+                f"factor {factor} has the scope {scope}, but the comment on its table, in which "
+                f"aGrUM gives the order, lists {own[::-1]}"
+            )
+    return None if axes == scopes else axes
+
+
+def _say_reordered(path: PathLike, sign: str, writer: str) -> None:
+    message = f"{path}: {sign}, so they are read in the order of {writer}, not of the format"
+    warnings.warn(message, stacklevel=3)
+
+
+def _with_axes(model: Model, axes: Sequence[Sequence[int]]) -> Model:
+    """The same numbers, as tables over these variables."""
+    tables = [table.ravel() for _, table in model.factors.tables()]
+    return from_factors(model.domain.cardinalities, axes, tables)
+
+
+def _scopes(model: Model) -> list[list[int]]:
+    return [model.factors.scope(factor).tolist() for factor in range(model.factors.num_factors)]
 
 
 def _is_acyclic(model: Model, child: Ints) -> bool:
     """Whether each variable has one table, and none is its own ancestor."""
     if not np.array_equal(np.sort(child), np.arange(len(model.domain))):
         return False
-    scopes = np.split(model.factors.edge_variable, model.factors.edge_start[1:-1])
-    parents = [set(scopes[at].tolist()) - {own} for own, at in enumerate(np.argsort(child))]
+    scopes = _scopes(model)
+    parents = [set(scopes[at]) - {own} for own, at in enumerate(np.argsort(child))]
     return not directed_cycle(parents)

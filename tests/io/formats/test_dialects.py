@@ -147,7 +147,7 @@ def test_hugins_unlabelled_states_and_absent_data(saved):
     potential (a) { data = (1 3); model_nodes = (); model_data = (Distribution (1, 3)); }
     potential (b) { data = (1 1); }
     potential (c | a) { }"""
-    with pytest.warns(UserWarning, match=r"no data is uniform.*'c'"):
+    with pytest.warns(UserWarning, match=r"no table is uniform.*'c'"):
         model = read_model(saved(text, "m.net"))
     assert names(model) == {
         "a": ("0 to 2.5", "2.5 to infinity"),
@@ -248,3 +248,28 @@ def test_neticas_rows_may_leave_out_their_last_probability(saved, probs):
 def test_a_table_that_is_short_in_another_way_is_refused(saved, probs, states, message):
     with pytest.raises(InvalidModelError, match=message):
         netica_child(saved, probs, states)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "model_nodes = (); model_data = ( );",
+        "model_nodes = (a); model_data = (, ); samples_per_interval = 25;",
+        "data = ((1 1 1) (1 1 1)); model_nodes = (); model_data = ();",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no table is uniform")
+def test_hugins_empty_expressions_are_no_equation(saved, fields):
+    text = f"""node a {{ states = ("x" "y"); }} node b {{ states = ("p" "q" "r"); }}
+    potential (a) {{ data = (0.25 0.75); }} potential (b | a) {{ {fields} }}"""
+    expected = np.outer([0.25, 0.75], [1 / 3] * 3)
+    assert joint(read_model(saved(text, "m.net")), "ab") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("fields", ["", 'equation = "";'])
+def test_a_netica_node_with_no_table_is_uniform(saved, fields):
+    text = f"""bnet n {{ node a {{ states = (x, y); probs = (0.25, 0.75); }};
+    node b {{ states = (p, q, r); parents = (a); {fields} }}; }};"""
+    with pytest.warns(UserWarning, match=r"no table is uniform, as in Netica \('b'\)"):
+        model = read_model(saved(text, "m.dne"))
+    assert joint(model, "ab") == pytest.approx(np.outer([0.25, 0.75], [1 / 3] * 3))

@@ -102,10 +102,43 @@ def test_a_bayes_file_by_pgmpy_is_read_in_its_order_with_a_warning(saved):
     assert model.child.tolist() == [0, 1, 2]
 
 
-def test_a_file_in_the_layout_of_agrum_gets_a_warning(saved):
-    text = "BAYES\n3\n1 1 1 \n3\n1 0   # a\n1 1   # b\n3 0 1 2   # c\n1 1 1 1 1 1"
-    with pytest.warns(UserWarning, match="aGrUM"):
-        read_uai(saved(text))
+def numbers(table):
+    return f"{table.size}\n  {' '.join(map(str, table.ravel()))}\n\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_network_of_agrum_has_its_first_parent_fastest(saved, ending):
+    cpd = np.random.default_rng(0).dirichlet([1, 1], (2, 3))
+    priors = np.array([0.2, 0.8]), np.array([0.1, 0.3, 0.6])
+    scopes = "BAYES\n3\n2 3 2 \n3\n1 0   # a\n1 1   # b\n3 0 1 2   # c\n\n"
+    text = scopes + "".join(map(numbers, [*priors, cpd.swapaxes(0, 1)]))
+    with pytest.warns(UserWarning, match="order of aGrUM"):
+        model = read_uai(saved(text.replace("\n", ending)))
+    assert joint(model, range(3)) == pytest.approx(np.einsum("a,b,abc->abc", *priors, cpd))
+    assert model.child.tolist() == [0, 1, 2]
+
+
+def test_a_field_of_agrum_has_the_order_of_its_comments(saved):
+    table = np.random.default_rng(0).random((2, 3, 4))
+    scopes = "MARKOV\n3 # nbr Nodes\n2 3 4 \n1 # nbr Factors \n3 1 0 2 \n\n"
+    text = scopes + numbers(table.transpose(1, 2, 0)).replace("\n", " # {0, 2, 1}\n", 1)
+    with pytest.warns(UserWarning, match="order of aGrUM"):
+        model = read_uai(saved(text))
+    assert joint(model, range(3)) == pytest.approx(table)
+    with pytest.raises(InvalidModelError, match=r"factor 0 has the scope .* lists \[0, 2, 7\]"):
+        read_uai(saved(text.replace("2, 1}", "2, 7}")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MARKOV 2 2 2 1 2 0 1\n4 # {0, 1} is the scope\n1 2 3 4",
+        "MARKOV\n2\n2 2\n1\n2 0 1   # a pair\n4 1 2 3 4",
+    ],
+)
+def test_other_comments_leave_the_order_alone(saved, text):
+    with warnings.catch_warnings(action="error"):
+        assert joint(read_uai(saved(text)), range(2)).ravel() == pytest.approx([1, 2, 3, 4])
 
 
 @pytest.mark.parametrize(
