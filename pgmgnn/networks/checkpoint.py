@@ -61,7 +61,9 @@ class Checkpoint:
         # What version 1 can hold is written as that, so that older releases still open it.
         header = {"format_version": FORMAT_VERSION if GATED in self.settings else 1}
         header |= {field: getattr(self, field) for field in _HEADER_FIELDS}
-        content = safetensors.numpy.save(dict(self.weights), {_HEADER_KEY: json.dumps(header)})
+        # safetensors copies an array's memory as it lies, whatever its strides.
+        weights = {name: np.asarray(weight, order="C") for name, weight in self.weights.items()}
+        content = safetensors.numpy.save(weights, {_HEADER_KEY: json.dumps(header)})
         write_atomically(path, content)
 
     @staticmethod

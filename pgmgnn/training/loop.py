@@ -29,9 +29,9 @@ def train(
 ) -> float:
     """Leave `network` with the weights of least validation error, and return that error.
 
-    The starting weights compete too. Progress goes to `state_file` at each validation, and a run
-    that finds the file goes on from there. Under `torchrun`, the processes take turns at the
-    batches and each step averages their gradients.
+    The starting weights compete too. Progress goes to `state_file` at each validation and on
+    SIGTERM, and a run that finds the file goes on from there. Under `torchrun`, the processes take
+    turns at the batches and each step averages their gradients.
     """
     from pgmgnn.training.trainer import run_trainer  # Lightning is optional
 

@@ -6,10 +6,13 @@ import logging
 import math
 import os
 import signal
+import sys
+import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -21,6 +24,7 @@ from torch import Tensor
 from torch.nn import Module
 from tqdm import tqdm
 
+from pgmgnn.runtime.signals import restoring_handler
 from pgmgnn.training.objective import Objective, Schedule
 
 
@@ -36,43 +40,75 @@ def run_trainer(
         None if schedule.time_limit is None else timedelta(seconds=schedule.time_limit),
         verbose=False,
     )
-    trainer = lightning.Trainer(
-        **_placement(device := next(network.parameters()).device),
-        max_steps=schedule.steps,
-        gradient_clip_val=1.0,
-        callbacks=[timer],
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
+    device = next(network.parameters()).device
     resume = state_file if state_file is not None and state_file.exists() else None
     bar_format = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
     with (
         tqdm(total=1.0, desc="training", bar_format=bar_format, disable=not show_progress) as bar,
+        tempfile.TemporaryDirectory() as empty_folder,
         warnings.catch_warnings(),
-        _interruptible(),
+        _own_signals() as sigterm,
     ):
         # Lightning's advice on data loaders does not apply to batches made from the step number.
         warnings.filterwarnings("ignore", module="pytorch_lightning")
-        run = _Run(network.train(), objective, schedule, timer, state_file, bar)
+        trainer = lightning.Trainer(
+            **_placement(device),
+            # Under SLURM, Lightning resumes from any job's file that it finds in this folder.
+            default_root_dir=empty_folder,
+            max_steps=schedule.steps,
+            gradient_clip_val=1.0,
+            callbacks=[timer],
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        # Lightning would end on SIGTERM with status 0, and reset the handler of every signal.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        run = _Run(network.train(), objective, schedule, timer, state_file, bar, sigterm)
         trainer.fit(run, ckpt_path=resume, weights_only=True)
     network.load_state_dict(run.best_weights)
     network.to(device).eval()  # Lightning leaves it on the CPU
     return run.best_error
 
 
+class _Sigterm:
+    """A request to end, which waits for the step to finish so that the progress can be saved."""
+
+    def __init__(self) -> None:
+        self.is_waiting = False
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def __call__(self, *_: object) -> None:
+        self.is_waiting = True
+
+    def deliver(self) -> None:
+        """Run the program's own handler, or else exit with the status that a shell would give."""
+        self.is_waiting = False
+        if not callable(self.handler):
+            raise SystemExit(128 + signal.SIGTERM)
+        self.handler(signal.SIGTERM, None)
+
+
 @contextmanager
-def _interruptible() -> Iterator[None]:
-    """Lightning answers Ctrl-C by ignoring any more of them, and ending the program."""
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SystemExit as error:
-        if not isinstance(error.__context__, KeyboardInterrupt):
+def _own_signals() -> Iterator[_Sigterm]:
+    """Hold back SIGTERM, and let Ctrl-C raise `KeyboardInterrupt` as it does elsewhere."""
+    sigterm = _Sigterm()
+    with ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            handlers.enter_context(restoring_handler(signal.SIGINT))
+            if sigterm.handler not in (signal.SIG_IGN, None):
+                handlers.enter_context(restoring_handler(signal.SIGTERM))
+                signal.signal(signal.SIGTERM, sigterm)
+        try:
+            yield sigterm
+        except SystemExit as error:
+            # Lightning answers Ctrl-C by ignoring any more of them, and ending the program.
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise error.__context__ from None
             raise
-        signal.signal(signal.SIGINT, handler)
-        raise error.__context__ from None
+    if sigterm.is_waiting:
+        sigterm.deliver()
 
 
 def _placement(device: torch.device) -> dict[str, Any]:
@@ -102,6 +138,7 @@ class _Run(lightning.LightningModule):
         timer: lightning.callbacks.Timer,
         state_file: Path | None,
         bar: tqdm,
+        sigterm: _Sigterm,
     ) -> None:
         super().__init__()
         self.network = network
@@ -110,6 +147,7 @@ class _Run(lightning.LightningModule):
         self.timer = timer
         self.state_file = state_file
         self.bar = bar
+        self.sigterm = sigterm
         self.made_at = time.monotonic()
         self.first_step = 0
         self.validations_done = 0
@@ -156,8 +194,20 @@ class _Run(lightning.LightningModule):
         if due > self.validations_done:
             self.validations_done = due
             self._validate()
-            if self.state_file is not None:
-                self.trainer.save_checkpoint(self.state_file, weights_only=False)
+            self._save()
+        # All processes must stop at the same step, whichever of them got the signal.
+        if self.trainer.strategy.reduce_boolean_decision(self.sigterm.is_waiting, all=False):
+            self._save()
+            if self.trainer.is_global_zero:
+                fate = "the same call resumes it" if self.state_file else "it has no run_folder"
+                tqdm.write(
+                    f"SIGTERM came at step {self.global_step} of training; {fate}", sys.stderr
+                )
+            self.sigterm.deliver()
+
+    def _save(self) -> None:
+        if self.state_file is not None:
+            self.trainer.save_checkpoint(self.state_file, weights_only=False)
 
     def _validate(self) -> None:
         self.network.eval()

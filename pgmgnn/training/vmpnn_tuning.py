@@ -99,7 +99,6 @@ def tune_on_free_energy(
     of_bp = _mean_energy(lambda one: MAX_PRODUCT.mode(one, FIXED_WORK).values, held_back)
     before = validate()
     after = train(network, objective, pace, state_file, show_progress)
-    network.requires_grad_(True)
     return Energies(of_bp, before, after)
 
 

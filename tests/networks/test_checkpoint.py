@@ -77,3 +77,11 @@ def test_contents_that_do_not_fit(general, tmp_path, change, message):
 def test_a_mistyped_name():
     with pytest.raises(FileNotFoundError, match="did you mean 'general'"):
         Checkpoint.load("generl")
+
+
+def test_weights_are_saved_whatever_their_layout(tmp_path):
+    table = np.arange(24, dtype=np.float32).reshape(4, 6)
+    weights = {"transposed": table.T, "strided": table[::-1, ::2], "scalar": np.array(2.5)}
+    Checkpoint("gated", {}, {}, 0, weights).save(tmp_path / "c")
+    for name, weight in Checkpoint.load(tmp_path / "c").weights.items():
+        np.testing.assert_array_equal(weight, weights[name], strict=True)

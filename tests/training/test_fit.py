@@ -174,3 +174,16 @@ def test_a_recipe_runs_at_a_small_scale(tmp_path, recipe):
         shipped.settings,
     )
     assert checkpoint.recipe.keys() == shipped.recipe.keys()
+
+
+@pytest.mark.parametrize(("kind", "task"), [(GatedGNN, "marginals"), (VMPNN, "map")])
+def test_frozen_weights_stay_frozen(kind, task):
+    with seeded(0):
+        module = kind()
+    frozen = list(module.parameters())[::2]
+    before = [weight.requires_grad_(False).clone() for weight in frozen]
+    fit(MODELS, task, module, steps=12, **QUIET)
+    assert [weight.requires_grad for weight in module.parameters()] == [
+        index % 2 == 1 for index, _ in enumerate(module.parameters())
+    ]
+    assert all(map(torch.equal, frozen, before))

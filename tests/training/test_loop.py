@@ -1,3 +1,4 @@
+import faulthandler
 import os
 import signal
 import socket
@@ -26,7 +27,9 @@ def run(state_file=None, stop_at=None, validated_at=1.0, error=TimeoutError):
     network, seen = Line(), []
 
     def loss(target, step):
-        if step == stop_at:
+        if step == stop_at and error is signal.SIGTERM:
+            signal.raise_signal(error)
+        elif step == stop_at:
             raise error
         seen.append(step)
         return (network.weight - target).square().sum()
@@ -61,8 +64,44 @@ def test_ctrl_c_interrupts_and_can_do_so_again():
     assert signal.getsignal(signal.SIGINT) is before
 
 
-def test_a_task_of_a_slurm_job_trains_alone(monkeypatch):
+def test_sigterm_saves_the_step_and_ends_with_its_status(tmp_path, capsys):
+    with pytest.raises(SystemExit) as ended:
+        run(tmp_path / "state.ckpt", stop_at=24, error=signal.SIGTERM)
+    assert ended.value.code == 143
+    assert "the same call resumes" in capsys.readouterr().err
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    assert run(tmp_path / "state.ckpt") == (run()[0], list(range(25, 60)))
+
+
+def test_a_programs_own_handler_decides_what_sigterm_does():
+    heard = []
+    before = signal.signal(signal.SIGTERM, lambda number, _: heard.append(number))
+    try:
+        assert run(stop_at=24, error=signal.SIGTERM) == run()
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert heard == [signal.SIGTERM]
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_handler_in_c_outlasts_a_training(name, tmp_path):
+    number = getattr(signal, name)
+    before = signal.signal(number, lambda *_: None)
+    with (tmp_path / "dump").open("w") as dump:
+        faulthandler.register(number, dump)
+        try:
+            run()
+            signal.raise_signal(number)
+        finally:
+            faulthandler.unregister(number)
+            signal.signal(number, before)
+    assert "most recent call first" in (tmp_path / "dump").read_text()
+
+
+def test_a_task_of_a_slurm_job_trains_alone_and_from_its_own_start(monkeypatch, tmp_path):
     alone = run()
+    monkeypatch.chdir(tmp_path)
+    torch.save({"state_dict": {}, "global_step": 9}, "hpc_ckpt_1.ckpt")
     for name, value in {"NTASKS": 4, "PROCID": 2, "LOCALID": 2, "JOB_NAME": "job"}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     assert run() == alone

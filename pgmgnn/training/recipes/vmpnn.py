@@ -1,5 +1,7 @@
 """Training V-MPNN: first to imitate BP, then on the free energy. Neither sees a MAP label."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,12 +67,23 @@ class Loss:
     def alternating(self, network: VMPNN, graph: VariableGraph, step: int) -> Tensor:
         """min over Psi, in turn with max over Phi of G, which is min over Phi of H."""
         phi_turn = self.entropy == "learned" and (step + 1) % _STEPS_PER_ROUND == 0
-        network.message_mlp.requires_grad_(not phi_turn)
-        network.entropy.requires_grad_(phi_turn)
-        if phi_turn:
-            beliefs = self.beliefs(graph, network.pass_messages(graph)[-1])
-            return network.entropy(graph, beliefs) / graph.num_nodes
-        return self(network, graph)
+        with _frozen(network.message_mlp if phi_turn else network.entropy):
+            if phi_turn:
+                beliefs = self.beliefs(graph, network.pass_messages(graph)[-1])
+                return network.entropy(graph, beliefs) / graph.num_nodes
+            return self(network, graph)
+
+
+@contextmanager
+def _frozen(module: torch.nn.Module) -> Iterator[None]:
+    """What is computed in here passes no gradient to the module."""
+    weights = [weight for weight in module.parameters() if weight.requires_grad]
+    module.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for weight in weights:
+            weight.requires_grad_(True)
 
 
 def mirror_loss(graph: VariableGraph, path: list[Messages]) -> Tensor:
@@ -129,7 +142,6 @@ def minimise(loss: Loss, network: VMPNN, run: Run) -> None:
     schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, validations=5, optimizer=Muon)
     state_file = run.file(f"{loss.entropy}-{loss.pairs}-{loss.mirror_weight:g}.ckpt")
     train(network, objective, schedule, state_file, run.show_progress)
-    network.requires_grad_(True)
 
 
 def train_vmpnn(run: Run) -> Checkpoint:

@@ -125,9 +125,10 @@ def test_training_halves_the_gap_on_new_models():
 
 def test_the_ising_network_is_tuned_too():
     network = to_network(Checkpoint.load("ising-vmpnn"))
-    models = [as_factor_model(ising_model("complete", 20, seed=seed)).factors for seed in range(48)]
-    energies = tune_on_free_energy(network, models, steps=30, show_progress=False)
-    assert energies.after < energies.before
+    # The shipped weights are poor on these, so the gain does not hang on a machine's rounding.
+    models = [as_factor_model(ising_model("complete", 20, seed=s)).factors for s in range(300, 348)]
+    energies = tune_on_free_energy(network, models, steps=60, seed=3, show_progress=False)
+    assert energies.after < energies.before - 0.1
 
 
 def test_one_model_is_enough_unless_it_leaves_nothing_to_learn():
