@@ -12,6 +12,7 @@ from pgmgnn.elimination.buckets import Buckets, bucket_work
 from pgmgnn.elimination.eliminate import Elimination, eliminate
 from pgmgnn.elimination.planning import plan
 from pgmgnn.elimination.ranking import best_states
+from pgmgnn.elimination.reduction import is_reducible, reduce
 from pgmgnn.errors import TooLargeError
 from pgmgnn.methods.exact_rows import RowElimination
 from pgmgnn.methods.method import (
@@ -153,6 +154,37 @@ class ExactSolver(Method):
             if self.has_fallback and budget.is_timed
             else FIXED_WORK
         )
+
+
+class CoreSolver(ExactSolver):
+    """Elimination for a model whose reduction leaves little or nothing.
+
+    The model itself may be far too wide, since reducing also follows the zeros that it brings out.
+    """
+
+    def beliefs(
+        self, factors: Factors, budget: Budget = FIXED_WORK, with_factors: bool = True
+    ) -> tuple[Beliefs, float]:
+        if is_reducible(factors):
+            return super().beliefs(factors, budget, with_factors)
+        reduction = reduce(factors)
+        core = reduction.core
+        beliefs = Beliefs(np.zeros(0), np.zeros(0))
+        log_z = core.constant
+        if core.num_variables:
+            beliefs, log_z = super().beliefs(core, budget)
+        beliefs = reduction.expand(beliefs)
+        if factors.is_shared:
+            beliefs = beliefs._replace(entries=factors.pooled(beliefs.entries))
+        return beliefs, log_z
+
+    def draws(self, factors: Factors, count: int, budget: Budget) -> DrawEstimate:
+        reduction = reduce(factors)
+        values = np.zeros((count, 0), np.int64)
+        if reduction.core.num_variables:
+            values = super().draws(reduction.core, count, budget).values
+        values = reduction.expand_draws(values, np.random.default_rng([budget.seed, 1]))
+        return DrawEstimate(values, exact=True, method=self.name)
 
 
 def limited(work: float = 0.0, per_variable: float = 0.0) -> ExactSolver:

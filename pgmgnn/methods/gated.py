@@ -12,7 +12,7 @@ from pgmgnn.costs import COSTS
 from pgmgnn.elimination.eliminate import Elimination
 from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.exact import CoreSolver, ExactSolver
 from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate, each_possible
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Beliefs, Factors
@@ -84,7 +84,8 @@ class Answer(NamedTuple):
 class GatedMethod(Method):
     """Sums out leaves and chains, which solves a forest exactly, and runs the network on the rest.
 
-    log Z is the Bethe estimate, and has no error bar.
+    log Z is the Bethe estimate, and has no error bar. The network takes a fixed number of steps, so
+    an answer counts as converged if the BP that it is mixed with has settled.
 
     Attributes:
         second_opinion: gives the shipped network's method, if this one's network is tuned. A tuned
@@ -125,7 +126,8 @@ class GatedMethod(Method):
         estimate = self.factor_marginals(factors, budget)
         assert estimate.entries is not None
         entries = np.where(factors.log_table > -np.inf, np.log(estimate.entries + 1e-300), -np.inf)
-        return ModeEstimate(decode(factors, np.log(estimate.probabilities + 1e-300), entries))
+        values = decode(factors, np.log(estimate.probabilities + 1e-300), entries)
+        return ModeEstimate(values, converged=estimate.converged)
 
     def if_familiar(self, factors: Factors) -> MarginalEstimate | None:
         """Give the marginals of a loopy model, if it is like those that the network has seen."""
@@ -162,8 +164,8 @@ class GatedMethod(Method):
         def prepare(factors: Factors) -> Core | MarginalEstimate:
             if (core := Core.of(factors)) is not None:
                 return core
-            solve = ExactSolver().factor_marginals if with_factors else ExactSolver().estimate
-            return replace(solve(factors, FIXED_WORK), method="exact")
+            solve = CoreSolver().factor_marginals if with_factors else CoreSolver().estimate
+            return solve(factors, FIXED_WORK)
 
         prepared = each_possible(prepare, batch)
         cores = [one for one in prepared if isinstance(one, Core)]
@@ -190,7 +192,13 @@ class GatedMethod(Method):
         if self.second_opinion is None:
             error = np.maximum(error, _error_between_modes(core))
         error = np.minimum(error, largest_per_variable(factors, np.maximum(states, 1 - states)))
-        return MarginalEstimate(states, answer.log_z, error=error, entries=answer.beliefs.entries)
+        return MarginalEstimate(
+            states,
+            answer.log_z,
+            converged=core.modes.residual < SETTLED,
+            error=error,
+            entries=answer.beliefs.entries,
+        )
 
 
 def error_bars(factors: Factors, probabilities: Floats, doubt: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmgnn.elimination.reduction import is_reducible, reduce
 from pgmgnn.methods.anytime import checked
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.exact import CoreSolver, ExactSolver
 from pgmgnn.methods.method import (
     Ability,
     DrawEstimate,
@@ -80,7 +80,7 @@ class GeneralSolver(Method):
         def solve(factors: Factors) -> MarginalEstimate:
             job = SamplingJob(factors, self.guide)
             if not job.run(self.effort, budget):
-                return replace(ExactSolver().estimate(factors, FIXED_WORK), method="exact")
+                return CoreSolver().estimate(factors, FIXED_WORK)
             return _estimate(job, self._answer(job))
 
         return each_possible(solve, batch)
@@ -105,7 +105,7 @@ class GeneralSolver(Method):
         """
         job = SamplingJob(factors, self.guide)
         if not job.start(self.effort, budget, _FIRST_SECONDS):
-            return replace(ExactSolver().estimate(factors, FIXED_WORK), method="exact")
+            return CoreSolver().estimate(factors, FIXED_WORK)
         if job.is_plain or not job.has_time_to_sample(budget):
             found = self._answer(job.without_samples(budget))
             if found.error[wanted].max(initial=0) <= max_error:
@@ -136,7 +136,7 @@ class GeneralSolver(Method):
         """The beliefs of the chains, or else of BP, fitted to the marginals of the answer."""
         job = SamplingJob(factors, self.guide, with_factors=True)
         if not job.run(self.effort, budget):
-            return replace(ExactSolver().factor_marginals(factors, FIXED_WORK), method="exact")
+            return CoreSolver().factor_marginals(factors, FIXED_WORK)
         found = self._answer(job)
         beliefs = Beliefs(found.probabilities, job.reduction.expand(found.beliefs).entries)
         return replace(_estimate(job, found), entries=fitted(factors, beliefs))
@@ -153,7 +153,7 @@ class GeneralSolver(Method):
             )
         job = SamplingJob(factors, self.guide)
         if not job.run(replace(self.effort, draws=count), budget):
-            return ExactSolver().draws(factors, count, Budget(seed=budget.seed))
+            return CoreSolver().draws(factors, count, Budget(seed=budget.seed))
         found = self._answer(job)
         random = np.random.default_rng(budget.seed)
         pool, chances = draw_core(job.findings, found, count, budget, random)

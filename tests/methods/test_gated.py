@@ -121,3 +121,8 @@ def test_checkpoints_that_cannot_serve_are_refused():
         alone(grid(3), checkpoint="ising-message-gru")
     with pytest.raises(ValueError, match="GNNInference takes the others"):
         AutoInference(grid(3), checkpoint="ising-message-gru")
+
+
+def test_it_has_converged_only_if_its_bp_has():
+    assert GNNInference(grid(8, 0.2), replicas=0).marginals().converged
+    assert not GNNInference(grid(12, 5.0), replicas=0).marginals().converged
