@@ -20,7 +20,7 @@ folds = np.arange(len(cases)) % 3
 for fold in range(3):
     train, test = cases[folds != fold], cases[folds == fold]
     infer = AutoInference(learn_parameters(graph, train, l2=0.1, show_progress=False))
-    guesses = infer.predict(test.drop(columns=TARGET), variables=[TARGET])[TARGET]
+    guesses = infer.predict(test, variables=[TARGET])[TARGET]
     right = (guesses == labels[test.index]).mean()
     score = infer.log_likelihood(test).mean()
     print(f"fold {fold}: {right:.1%} of {TARGET} right; mean log-likelihood {score:.2f}")

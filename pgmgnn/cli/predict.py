@@ -26,7 +26,8 @@ def predict(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Answer only for this variable, with its own likeliest state; can be repeated.",
+            help="Answer only for this variable, with its own likeliest state. Its own column "
+            "is no evidence for it. Can be repeated.",
         ),
     ] = None,
     probabilities: Annotated[
@@ -74,9 +75,6 @@ def predict(
     inference = build_engine(engine, loaded, **engine_options)
 
     with read_rows(rows, loaded.domain, keep or []) as cases:
-        if probabilities and targets is None:
-            # An engine would choose by one block's gaps, but all blocks need the same columns.
-            targets = [one for one in loaded.variables if not cases.is_always_observed(one)] or None
         request = Request(targets, probabilities, log_likelihood, error, max_error, time_limit)
         with closing(answers(inference, cases, request)) as blocks:
             write_blocks(blocks, output)

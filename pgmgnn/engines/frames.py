@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.methods.method import each_possible
@@ -27,10 +28,21 @@ class Block(NamedTuple):
     distinct_of: Ints  # for each of the block's rows
 
 
-class FrameRows:
-    """A frame's cells as the positions of states. An absent column or an empty cell is a gap."""
+def blocks(rows: Rows, width: int) -> Iterator[Block]:
+    """`width` is the size of a row's answer."""
+    size = max(1, _BLOCK_NUMBERS // (1 + width + len(rows.variables)))
+    for first in range(0, rows.size, size):
+        place = slice(first, first + size)
+        yield Block(place, *rows.take(place).distinct())
 
-    def __init__(self, frame: pd.DataFrame, model: Model) -> None:
+
+class FrameRows:
+    """A frame's cells as the positions of states. An absent column or an empty cell is a gap.
+
+    The columns of the `hidden` variables count as absent.
+    """
+
+    def __init__(self, frame: pd.DataFrame, model: Model, hidden: ArrayLike = ()) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"expected a DataFrame, not {type(frame).__name__}")
         self.index = frame.index
@@ -42,16 +54,11 @@ class FrameRows:
             raise ValueError(f"in the columns: {error}") from None
         most_states = self._domain.cardinalities[self.columns].max(initial=1)
         cells = np.empty(frame.shape, np.min_scalar_type(-most_states), order="F")
+        is_hidden = np.isin(self.columns, hidden)
         for column, (_, series) in enumerate(frame.items()):
-            cells[:, column] = self._values(series, self.columns[column])
+            position = self.columns[column]
+            cells[:, column] = GAP if is_hidden[column] else self._values(series, position)
         self.rows = Rows.of(self.columns, cells)
-
-    def blocks(self, width: int = 0) -> Iterator[Block]:
-        """`width` is the size of a row's answer."""
-        size = max(1, _BLOCK_NUMBERS // (1 + width + len(self.rows.variables)))
-        for first in range(0, self.rows.size, size):
-            place = slice(first, first + size)
-            yield Block(place, *self.rows.take(place).distinct())
 
     def incomplete(self) -> Ints:
         """The variables that some row leaves unobserved."""

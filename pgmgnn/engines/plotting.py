@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pgmgnn.engines.base import engine_call
 from pgmgnn.engines.distributions import DistributionCalls
-from pgmgnn.engines.evidence import Evidence
+from pgmgnn.engines.evidence import Evidence, observed
 from pgmgnn.engines.reporting import report
 from pgmgnn.engines.results import Marginals
 from pgmgnn.execution.progress import Progress
@@ -40,8 +40,8 @@ class PlotCalls(DistributionCalls):
 
         A Bayesian network stands in layers with arrows, and a dynamic one has a column for each
         step. In other models a line is a factor on two variables, and a square is a factor on more.
-        Observed variables are amber, and whiskers show the errors. A variable with more than eight
-        states shows its seven likeliest.
+        Observed variables are amber, those that `do` sets are violet, and whiskers show the errors.
+        A variable with more than eight states shows its seven likeliest.
 
         Args:
             evidence: A dict from observed variables to their states.
@@ -93,7 +93,8 @@ class PlotCalls(DistributionCalls):
 
         given = self._given(evidence, do=do)
         named = [] if variables is None else self._domain.positions(variables)
-        shown = neighbourhood(self._model, named, given.row.variables.tolist())
+        done = list(observed(self._domain, do, "do"))
+        shown = neighbourhood(self._model, named, given.row.variables.tolist(), done)
         question = MarginalsQuestion.of(given.prior, shown.positions, False, max_error)
         estimate = self._estimate(question, given, budget)
         if not self._strategy.can(Ability.ERRORS):

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pgmgnn.engines.base import engine_call
-from pgmgnn.engines.frames import Block, FrameRows, state_frame
+from pgmgnn.engines.frames import Block, FrameRows, blocks, state_frame
 from pgmgnn.engines.modes import ModeCalls
 from pgmgnn.engines.reporting import report
-from pgmgnn.errors import InvalidModelError
 from pgmgnn.execution.executor import execute
 from pgmgnn.execution.progress import Progress
 from pgmgnn.execution.question import RowQuestion
@@ -24,8 +23,6 @@ from pgmgnn.queries.mode import ModeQuestion
 from pgmgnn.runtime.budget import Budget
 
 _ADVICE = "error=True gives each row's errors, and max_error or a longer time_limit lowers them"
-# Of the time for a Markov network's likelihoods, at least this share goes to its own Z.
-_PARTITION_SHARE = 0.2
 
 
 class FrameCalls(ModeCalls):
@@ -45,8 +42,9 @@ class FrameCalls(ModeCalls):
             frame: A column of state names for each observed variable. An empty cell, or an absent
                 column, is unobserved.
             show_progress: Whether a long call shows a count of the rows that are done.
-            variables: The targets, each of which then gets its own likeliest state. By default
-                each row gets its most probable state of all variables together.
+            variables: The targets, each of which then gets its own likeliest state. Their columns
+                in the frame are not read. By default each row gets its most probable state of all
+                variables together.
             max_error: Work on each row until no target's error is above this. It needs `variables`.
             time_limit: The seconds to spend on the whole frame.
 
@@ -73,8 +71,8 @@ class FrameCalls(ModeCalls):
                 raise ValueError("max_error needs variables: a joint best state has no error bar")
             return self._completed(frame, Budget.starting_now(time_limit), show_progress)
         budget = self._budget_for_marginals(time_limit, max_error=max_error)
-        rows = FrameRows(frame, self._model)
         targets = self._targets(variables)
+        rows = FrameRows(frame, self._model, hidden=targets)
         first = starts(self._domain.cardinalities[targets])
         values = np.empty((len(frame), len(targets)), np.int64)
         advice = f"predict_probability with {_ADVICE}"
@@ -103,7 +101,8 @@ class FrameCalls(ModeCalls):
             frame: A column of state names for each observed variable. An empty cell, or an absent
                 column, is unobserved.
             show_progress: Whether a long call shows a count of the rows that are done.
-            variables: The targets. By default, each variable that some row leaves unobserved.
+            variables: The targets, whose columns in the frame are not read. By default each
+                variable that some row leaves unobserved is answered, and every cell is read.
             max_error: Work on each row until no target's error is above this, and no longer.
             time_limit: The seconds to spend on the whole frame.
             error: Whether to add a column `<variable>_error` for each target.
@@ -129,10 +128,25 @@ class FrameCalls(ModeCalls):
             ['2_0', '2_1', '2_error']
         """
         budget = self._budget_for_marginals(time_limit, max_error=max_error)
+        if variables is None:
+            rows = FrameRows(frame, self._model)
+            targets = rows.incomplete()
+        else:
+            targets = self._targets(variables)
+            rows = FrameRows(frame, self._model, hidden=targets)
+        return self._probabilities(rows, targets, max_error, budget, show_progress, error)
+
+    def _probabilities(
+        self,
+        rows: FrameRows,
+        targets: Ints,
+        max_error: float | None,
+        budget: Budget,
+        show_progress: bool,
+        error: bool,
+    ) -> pd.DataFrame:
         if error:
             self._require(Ability.ERRORS)
-        rows = FrameRows(frame, self._model)
-        targets = rows.incomplete() if variables is None else self._targets(variables)
         domain = self._domain.subset(targets.tolist())
         names = [f"{variable}_{state}" for variable, state in domain.state_pairs()]
         width = len(names)
@@ -142,7 +156,7 @@ class FrameCalls(ModeCalls):
             if count > 1:
                 raise ValueError(f"two states would share the column {name!r}; rename one of them")
 
-        table = np.zeros((len(frame), len(names)))
+        table = np.zeros((rows.rows.size, len(names)))
         first = starts(domain.cardinalities)[:-1]
         for block, answers in self._marginals_by_block(
             rows, targets, max_error, budget, show_progress, None if error else _ADVICE
@@ -151,81 +165,7 @@ class FrameCalls(ModeCalls):
             if error and answers.error is not None:
                 errors = np.maximum.reduceat(answers.error, first, axis=1)
                 table[block.place, width:] = errors[block.distinct_of]
-        return pd.DataFrame(table, frame.index, names, copy=False)
-
-    @engine_call
-    def log_likelihood(
-        self,
-        frame: pd.DataFrame,
-        show_progress: bool = True,
-        *,
-        max_error: float | None = None,
-        time_limit: float | None = None,
-    ) -> pd.Series:
-        """Find the log probability of each row's filled cells.
-
-        Args:
-            frame: A column of state names for each observed variable. An empty cell, or an absent
-                column, is summed out.
-            show_progress: Whether a long call shows a count of the rows that are done.
-            max_error: Work on each row until its error, in nats, is at most this.
-            time_limit: The seconds to spend on the whole frame.
-
-        Returns:
-            A Series of natural logs on the frame's index, with `-inf` for an impossible row.
-            `.attrs["exact"]` says whether all are exact. If not, and if the engine can tell,
-            `.attrs["error"]` lists each row's error: nine times in ten, it is off by no more.
-
-        Raises:
-            ValueError: If a column or a cell names no variable or state of the model.
-            NotImplementedError: If the engine has no log Z, or cannot use an argument.
-
-        Warns:
-            AccuracyWarning: If `max_error` was not reached.
-
-        Examples:
-            >>> import numpy as np
-            >>> import pandas as pd
-            >>> from pgmgnn import AutoInference, ising_model
-            >>> infer = AutoInference(ising_model("path", 4, seed=0))
-            >>> round(float(np.exp(infer.log_likelihood(pd.DataFrame({0: [0, 1]}))).sum()), 9)
-            1.0
-        """
-        budget = self._budget_for_marginals(time_limit, max_error=max_error)
-        self._require(Ability.COUNTS)
-        rows = FrameRows(frame, self._model)
-        is_directed = self._prior.dag is not None
-        # In a Markov network, the error of its own Z adds to that of each row.
-        own_error = max_error and (max_error if is_directed else max_error / 2)
-        question = MarginalsQuestion.of(self._prior, np.zeros(0, np.int64), True, own_error)
-        share = budget.share(max(_PARTITION_SHARE, 1 / (1 + len(frame))))
-        with Progress(show_progress, len(frame)):
-            whole = execute(question, self._prior, Rows.single({}), self._strategy, share)
-        if whole.log_z[0] == -np.inf:
-            raise InvalidModelError("every state of this model has probability zero")
-
-        log_likelihoods = np.empty(len(frame))
-        errors = np.empty(len(frame))
-        exact = bool(whole.exact[0])
-        converged = bool(whole.converged[0])
-        for block, answers in self._by_block(question, rows, budget, show_progress):
-            is_empty = (block.distinct.values < 0).all(axis=1)
-            own = np.where(is_empty, 0.0, np.minimum(answers.log_z - whole.log_z[0], 0.0))
-            log_likelihoods[block.place] = own[block.distinct_of]
-            error = np.where(
-                is_empty | (own == -np.inf), 0.0, answers.log_z_error + whole.log_z_error
-            )
-            errors[block.place] = error[block.distinct_of]
-            exact &= bool(answers.exact.all())
-            converged &= bool(answers.converged.all())
-        largest = errors.max(initial=0.0) if max_error else 0.0
-        report(self._strategy, converged, largest, max_error, subject="these log-likelihoods")
-        result = pd.Series(log_likelihoods, frame.index, name="log_likelihood", copy=False)
-        result.attrs["exact"] = exact
-        if not exact and self._strategy.can(Ability.ERRORS):
-            # pandas compares attrs with == when it joins results, which an array would break.
-            result.attrs["error"] = errors.tolist()
-        return result
+        return pd.DataFrame(table, rows.index, names, copy=False)
 
     def _targets(self, variables: Iterable[Hashable]) -> Ints:
         if not (positions := self._domain.positions(variables)):
@@ -242,7 +182,7 @@ class FrameCalls(ModeCalls):
         converged = True
         gap = 0.0
         for block, answers in self._by_block(
-            ModeQuestion.of(self._model), rows, budget, show_progress
+            ModeQuestion.of(self._model), rows.rows, budget, show_progress
         ):
             _require_possible(rows, block, answers)
             values[block.place] = answers.table[:, order][block.distinct_of]
@@ -266,7 +206,7 @@ class FrameCalls(ModeCalls):
         question = MarginalsQuestion.of(self._prior, targets, False, max_error)
         converged = True
         largest = 0.0
-        for block, answers in self._by_block(question, rows, budget, show_progress):
+        for block, answers in self._by_block(question, rows.rows, budget, show_progress):
             _require_possible(rows, block, answers)
             converged &= bool(answers.converged.all())
             largest = max(largest, answers.largest_errors().max(initial=0.0))
@@ -275,12 +215,12 @@ class FrameCalls(ModeCalls):
         report(self._strategy, converged, error, max_error, advice=advice or "")
 
     def _by_block(
-        self, question: RowQuestion, rows: FrameRows, budget: Budget, show_progress: bool
+        self, question: RowQuestion, rows: Rows, budget: Budget, show_progress: bool
     ) -> Iterator[tuple[Block, Answers]]:
         """Each block gets its rows' share of the time that is left when it starts."""
-        total = rows.rows.size
+        total = rows.size
         with Progress(show_progress, total) as progress:
-            for block in rows.blocks(len(question.blank(self._prior))):
+            for block in blocks(rows, len(question.blank(self._prior))):
                 share = budget.share(len(block.distinct_of) / (total - block.place.start))
                 distinct = block.distinct
                 yield (

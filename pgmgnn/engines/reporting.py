@@ -1,5 +1,6 @@
 """Warning of an error that a result has no place for."""
 
+import math
 import sys
 import warnings
 from pathlib import Path
@@ -28,14 +29,15 @@ def report(
             "allow more, or use GNNInference",
             ConvergenceWarning,
         )
+    amount = f"{error:.2g}" if math.isfinite(error) else "any amount"
     if max_error is not None:
         if error > max_error:
             warn(
-                f"max_error={max_error:g} was not reached: {subject} may be off by {error:.2g}; "
+                f"max_error={max_error:g} was not reached: {subject} may be off by {amount}; "
                 "the time ran out, or the error stopped falling"
             )
     elif error > LARGE_ERROR and strategy.can(Ability.ERRORS):
-        warn(f"{subject} may be off by {error:.2g}; {advice}")
+        warn(f"{subject} may be off by {amount}; {advice}")
 
 
 def warn(message: str, category: type[Warning] = AccuracyWarning) -> None:

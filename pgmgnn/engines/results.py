@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pgmgnn.engines.display import Line, as_html, as_text, label, shares
 from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
-from pgmgnn.model.arrays import Floats, starts
+from pgmgnn.model.arrays import Floats, Ints, starts
 from pgmgnn.model.domain import Domain
+from pgmgnn.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +53,15 @@ class _ByVariable(Mapping[Hashable, Value]):
 
     def _repr_html_(self) -> str:
         return as_html(self._heading(), self._lines(_HTML_VARIABLES, _HTML_STATES), len(self))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """Without this, NumPy would take the mapping for a list of its variables."""
+        if copy is False:
+            raise ValueError("a result can be an array only as a copy")
+        return np.asarray(self.to_numpy(), dtype)
+
+    @abstractmethod
+    def to_numpy(self) -> np.ndarray: ...
 
     @abstractmethod
     def _heading(self) -> str: ...
@@ -124,6 +135,19 @@ class Marginals(_ByVariable[Floats]):
 
     def __getitem__(self, variable: Hashable) -> Floats:
         return self._probabilities_at(self._position(variable)).copy()
+
+    def to_numpy(self) -> Floats:
+        """Put the probabilities in one array, as `np.asarray` of the result also does.
+
+        Returns:
+            A row for each variable in the model's order, and a column for each state. A variable
+            with fewer states than the most is padded with 0.
+        """
+        sizes = self._domain.cardinalities
+        require_memory(9 * len(sizes) * int(sizes.max()), "the padded array")
+        table = np.zeros((len(sizes), sizes.max()))
+        table[np.arange(sizes.max()) < sizes[:, None]] = self._probabilities
+        return table
 
     def to_frame(self, *, error: bool = False) -> "pd.DataFrame":
         """List the probabilities in a DataFrame.
@@ -223,6 +247,15 @@ class Assignment(_ByVariable[Hashable]):
 
     def __getitem__(self, variable: Hashable) -> Hashable:
         return self._state_at(self._position(variable))
+
+    def to_numpy(self) -> Ints:
+        """Put the states in one array, as `np.asarray` of the result also does.
+
+        Returns:
+            For each variable, the position of its state among its states. The variables are in
+            the model's order, or after `marginal_map` in the order that they were asked for.
+        """
+        return np.array(self._values[: len(self)], np.int64)
 
     def to_frame(self) -> "pd.DataFrame":
         """List the states in a DataFrame.

@@ -37,11 +37,12 @@ class Stream:
     """A filter on a dynamic network. A step's time and memory do not grow with the steps before.
 
     Attributes:
-        log_likelihood: The natural log of the probability of all the findings so far.
+        log_likelihood: The natural log of the probability of all the findings so far. It is None
+            once a step has gone to a network that gives no log Z.
     """
 
     def __init__(self, template: Template, strategy: Strategy, seed: int) -> None:
-        self.log_likelihood = 0.0
+        self.log_likelihood: float | None = 0.0
         self._domain = template.domain
         self._strategy = strategy
         self._states_errors = strategy.can(Ability.ERRORS)
@@ -78,8 +79,9 @@ class Stream:
             raise ImpossibleEvidenceError(
                 f"the findings of step {self._steps} have probability zero, given those before"
             ) from None
-        assert estimate.log_z is not None
-        log_likelihood = self.log_likelihood + (estimate.log_z if seen else 0.0)
+        gain = estimate.log_z if seen else 0.0
+        so_far = self.log_likelihood
+        log_likelihood = None if gain is None or so_far is None else so_far + gain
         error = self._log_likelihood_error + (estimate.log_z_error or 0.0)
         result = self._as_marginals(estimate, log_likelihood, error)
         self._filter = following
@@ -107,9 +109,12 @@ class Stream:
         return self._as_marginals(estimate, self.log_likelihood, self._log_likelihood_error)
 
     def __repr__(self) -> str:
-        return f"Stream({self._steps} steps, log_likelihood={self.log_likelihood:.6g})"
+        known = "" if self.log_likelihood is None else f", log_likelihood={self.log_likelihood:.6g}"
+        return f"Stream({self._steps} steps{known})"
 
-    def _as_marginals(self, estimate: MarginalEstimate, log_z: float, error: float) -> Marginals:
+    def _as_marginals(
+        self, estimate: MarginalEstimate, log_z: float | None, error: float
+    ) -> Marginals:
         report(self._strategy, estimate.converged)
         has_error = self._states_errors and estimate.error is not None
         so_far = MarginalEstimate(

@@ -14,16 +14,16 @@ from pgmgnn.model.values import ArrayOrTensor
 
 if TYPE_CHECKING:
     from pgmpy.models import (
+        ClusterGraph,
         DiscreteBayesianNetwork,
         DiscreteMarkovNetwork,
         DynamicBayesianNetwork,
         FactorGraph,
-        JunctionTree,
     )
 
 PgmpyModel: TypeAlias = (
     "DiscreteBayesianNetwork | DiscreteMarkovNetwork | DynamicBayesianNetwork | FactorGraph "
-    "| JunctionTree"
+    "| ClusterGraph"
 )
 AnyModel: TypeAlias = "FactorModel | PgmpyModel"
 LogTable: TypeAlias = "ArrayOrTensor | TruncatedLinear | Foldable"
@@ -57,7 +57,7 @@ class FactorModel(Model):
 
         Args:
             model: A `DiscreteBayesianNetwork`, `DiscreteMarkovNetwork`, `FactorGraph`,
-                `JunctionTree` or `DynamicBayesianNetwork`.
+                `ClusterGraph`, `JunctionTree` or `DynamicBayesianNetwork`.
             steps: How many steps to unroll a dynamic network for. Its variables are `(name, t)`.
 
         Returns:

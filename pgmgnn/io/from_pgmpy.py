@@ -12,11 +12,11 @@ import networkx as nx
 import numpy as np
 from pgmpy.factors.discrete import DiscreteFactor, NoisyORCPD, TabularCPD
 from pgmpy.models import (
+    ClusterGraph,
     DiscreteBayesianNetwork,
     DiscreteMarkovNetwork,
     DynamicBayesianNetwork,
     FactorGraph,
-    JunctionTree,
 )
 
 from pgmgnn.errors import InvalidModelError
@@ -42,7 +42,7 @@ def from_pgmpy(model: Any) -> Model:
     factors, declared = _factors_and_variables(model)
     if declared and not factors:
         raise InvalidModelError(_NO_TABLES)
-    states = _state_names(factors)
+    states = state_names(factors)
     for variable in declared:
         if variable not in states:
             raise InvalidModelError(f"variable {variable!r} is in no factor")
@@ -95,7 +95,7 @@ def template_of(network: DynamicBayesianNetwork) -> Template:
 
     # A CPD whose states are named is enough for both slices, and must be matched in both.
     moved = [_moved(cpd, shift) for shift in (0, -1, 1) for cpd in two_slices.cpds]
-    states = _state_names(moved)
+    states = state_names(moved)
     for name in names:
         states[name, 1] = states[name, 0]
     own_states = [states[variable] for variable in variables]
@@ -168,7 +168,7 @@ def _factors_and_variables(model: Any) -> tuple[Sequence[DiscreteFactor], list[H
     elif isinstance(model, DiscreteMarkovNetwork):
         factors = model.factors
         declared = list(model.nodes)
-    elif isinstance(model, JunctionTree):
+    elif isinstance(model, ClusterGraph):  # A JunctionTree is one.
         factors = model.factors
         declared = [v for clique in model.nodes for v in clique]
     elif isinstance(model, FactorGraph):
@@ -177,7 +177,8 @@ def _factors_and_variables(model: Any) -> tuple[Sequence[DiscreteFactor], list[H
     else:
         raise TypeError(
             "the model must be a DiscreteMarkovNetwork, FactorGraph, DiscreteBayesianNetwork, "
-            f"JunctionTree, DynamicBayesianNetwork or FactorModel, not {type(model).__name__}"
+            "ClusterGraph, JunctionTree, DynamicBayesianNetwork or FactorModel, "
+            f"not {type(model).__name__}"
         )
     for index, factor in enumerate(factors):
         if not isinstance(factor, DiscreteFactor):
@@ -216,7 +217,7 @@ def _is_default(names: Sequence[Hashable]) -> bool:
     return tuple(names) == tuple(range(len(names))) and not isinstance(names[0], bool | np.bool_)
 
 
-def _state_names(factors: Sequence[DiscreteFactor]) -> StateNames:
+def state_names(factors: Sequence[DiscreteFactor]) -> StateNames:
     """The first names that each variable is given; real ones replace the default 0, 1, ..."""
     states: StateNames = {}
     for factor in factors:

@@ -12,6 +12,7 @@ import numpy as np
 from pgmpy.base import DAG
 from pgmpy.factors.discrete import DiscreteFactor, NoisyORCPD, TabularCPD
 from pgmpy.models import (
+    ClusterGraph,
     DiscreteBayesianNetwork,
     DiscreteMarkovNetwork,
     DynamicBayesianNetwork,
@@ -19,6 +20,7 @@ from pgmpy.models import (
 )
 
 from pgmgnn.errors import InvalidModelError
+from pgmgnn.io.from_pgmpy import state_names
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.building import tabulated
 from pgmgnn.model.domain import Domain
@@ -92,8 +94,8 @@ def with_blank_tables(
     `states_of` gives the states of a variable, by its plain name, if no table of the model does.
     """
     states_of = cache(states_of)
-    if isinstance(model, DiscreteMarkovNetwork) and not model.factors:
-        return _copied(model, "factors", _blank_factors(model, states_of))
+    if isinstance(model, DiscreteMarkovNetwork | ClusterGraph | FactorGraph):
+        return _with_blank_factors(model, states_of)
     if type(model) is DAG:
         network = DiscreteBayesianNetwork(model.edges, latents=set(model.latents))
         network.add_nodes_from(model.nodes)
@@ -132,25 +134,53 @@ def _dynamic_families(network: DynamicBayesianNetwork) -> Iterator[Sequence[Hash
         yield from ([node, *parents.get(node, [])] for node in nodes if node not in given)
 
 
-def _blank_factors(
-    graph: DiscreteMarkovNetwork, states_of: Callable[[Hashable], list[Hashable]]
-) -> list[DiscreteFactor]:
-    """One for each maximal clique, or for each edge if the cliques are many or large."""
-    scopes = [*graph.edges, *([node] for node in nx.isolates(graph))]
-    cliques = list(itertools.islice(nx.find_cliques(graph), len(scopes) + 1))
-    sizes = [math.prod(len(states_of(node)) for node in one) for one in cliques if len(one) > 2]
-    if len(cliques) <= len(scopes) and max(sizes, default=0) <= _MOST_CLIQUE_ENTRIES:
-        # networkx lists them in the order of their hashes, which changes from run to run.
-        nodes = list(graph)
-        place = {node: index for index, node in enumerate(nodes)}
-        in_order = sorted(sorted(place[node] for node in clique) for clique in cliques)
-        scopes = [[nodes[index] for index in clique] for clique in in_order]
-    factors = []
+def _with_blank_factors(
+    graph: DiscreteMarkovNetwork | ClusterGraph | FactorGraph,
+    states_of: Callable[[Hashable], list[Hashable]],
+) -> "PgmpyModel":
+    """Give a factor to each edge, cluster or variable that none of the graph's own covers."""
+    if not all(isinstance(factor, DiscreteFactor) for factor in graph.factors):
+        return graph  # The engine will say what is wrong with it.
+    factors = list(graph.factors)
+    if isinstance(graph, FactorGraph):
+        listed = set(factors)
+        factors += [one for one in graph if isinstance(one, DiscreteFactor) and one not in listed]
+    known = state_names(factors)
+
+    def states(variable: Hashable) -> list[Hashable]:
+        return list(known[variable]) if variable in known else states_of(variable)
+
+    scopes: Iterable[Sequence[Hashable]] = []
+    if isinstance(graph, ClusterGraph):
+        covered = {frozenset(factor.variables) for factor in factors}
+        scopes = [cluster for cluster in graph if frozenset(cluster) not in covered]
+    elif isinstance(graph, DiscreteMarkovNetwork):
+        bare = nx.Graph(graph)
+        for factor in factors:
+            bare.remove_edges_from(itertools.combinations(factor.variables, 2))
+        bare.remove_nodes_from([node for node in nx.isolates(bare) if node in known])
+        scopes = _cliques_or_edges(bare, states)
     for scope in scopes:
-        states = {node: states_of(node) for node in scope}
-        table = _ones(states)
-        factors.append(DiscreteFactor(list(states), table.shape, table, state_names=states))
-    return factors
+        own = {variable: states(variable) for variable in scope}
+        table = _ones(own)
+        factors.append(DiscreteFactor(list(own), table.shape, table, state_names=own))
+    return _copied(graph, "factors", factors) if len(factors) > len(graph.factors) else graph
+
+
+def _cliques_or_edges(
+    graph: nx.Graph, states_of: Callable[[Hashable], list[Hashable]]
+) -> list[Sequence[Hashable]]:
+    """The maximal cliques, or the edges if the cliques are many or large."""
+    edges = [*graph.edges, *([node] for node in nx.isolates(graph))]
+    cliques = list(itertools.islice(nx.find_cliques(graph), len(edges) + 1))
+    sizes = [math.prod(len(states_of(node)) for node in one) for one in cliques if len(one) > 2]
+    if len(cliques) > len(edges) or max(sizes, default=0) > _MOST_CLIQUE_ENTRIES:
+        return edges
+    # networkx lists them in the order of their hashes, which changes from run to run.
+    nodes = list(graph)
+    place = {node: index for index, node in enumerate(nodes)}
+    in_order = sorted(sorted(place[node] for node in clique) for clique in cliques)
+    return [[nodes[index] for index in clique] for clique in in_order]
 
 
 def _ones(states: dict[Hashable, list[Hashable]]) -> Floats:

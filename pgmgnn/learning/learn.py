@@ -1,6 +1,6 @@
 """`learn_parameters`: from a model and a frame to a new model."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +13,7 @@ from pgmgnn.engines.arguments import real_number
 from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.frames import FrameRows
 from pgmgnn.engines.reporting import warn
+from pgmgnn.engines.runs import Runs, StepTable
 from pgmgnn.errors import ConvergenceWarning, ImpossibleEvidenceError
 from pgmgnn.execution import progress
 from pgmgnn.inference.engines import AutoInference
@@ -23,8 +24,9 @@ from pgmgnn.learning.directed import NetworkLearner
 from pgmgnn.learning.noisy import folded_up, spelt_out
 from pgmgnn.learning.pseudo import pseudo_optimum
 from pgmgnn.learning.rows import Structure, data_of
-from pgmgnn.learning.runs import Runs, Series
-from pgmgnn.learning.saddles import off_any_saddle, past_saddles
+from pgmgnn.learning.runs import data_of_runs, impossible_step
+from pgmgnn.learning.saddles import past_saddles, sides_of
+from pgmgnn.learning.states import states_in
 from pgmgnn.learning.undirected import FieldLearner
 from pgmgnn.learning.unknowns import Fit, Unknowns
 from pgmgnn.methods.method import Ability
@@ -60,7 +62,8 @@ def learn_parameters(
             zeros. A pgmpy graph may lack its tables, and then takes its states from the frame.
         frame: A column of state names for each observed variable. An empty cell, or an absent
             column, is unobserved. For a dynamic network, each row is a run and the columns are
-            `(name, step)`; or it is a list of runs, each a frame with a row for each step.
+            `(name, step)`; or the index is `(run, step)`; or it is a list of runs, each a frame
+            with a row for each step. Steps count from 0, and one that is left out is unobserved.
         engine: An engine's class, or an engine whose options to use.
         l2: The log-likelihood of all rows loses `l2 / 2` times each log value squared.
         time_limit: The seconds after which the best tables so far come back.
@@ -72,7 +75,8 @@ def learn_parameters(
     Raises:
         ImpossibleEvidenceError: If the model's zeros rule out a row. It names the row.
         NotImplementedError: If the engine has no log Z.
-        ValueError: If a column or a cell names no variable or state, or no cell is filled.
+        ValueError: If a column or a cell names no variable or state, if no cell is filled, or if
+            a variable would take its states from a column of measurements.
 
     Warns:
         ConvergenceWarning: If the time ran out before the tables had settled.
@@ -89,11 +93,12 @@ def learn_parameters(
     budget = Budget.starting_now(time_limit)
     l2 = real_number(l2, "l2", "[0, inf)")
     began = now()
-    series = Series.of(frame) if is_dynamic(model) else None
-    table = frame if series is None else series.frame
+    steps = StepTable.of(frame) if is_dynamic(model) else None
+    table = frame if steps is None else steps.cells
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"expected a DataFrame, not {type(frame).__name__}")
-    start = model if isinstance(model, Model) else with_blank_tables(model, _states_in(table))
+    states_of = states_in(table, table.dtypes.items() if steps is None else steps.dtypes)
+    start = model if isinstance(model, Model) else with_blank_tables(model, states_of)
     inference = engine(start)
     if not inference._strategy.can(Ability.COUNTS):
         raise NotImplementedError("this engine has no log Z to learn with; use AutoInference")
@@ -104,7 +109,7 @@ def learn_parameters(
     with progress.Progress(show_progress, total=0, unit="steps") as display:
         progress.expect_a_wait()
         job = _Job(inference, l2, budget, display.advance)
-        learned = job.from_rows(table) if series is None else job.from_runs(series)
+        learned = job.from_rows(table) if steps is None else job.from_runs(steps)
     return cast(Given, learned)
 
 
@@ -145,11 +150,12 @@ class _Job:
         original = self.inference.model
         return learned if isinstance(original, Model) else with_tables(original, learned)
 
-    def from_runs(self, series: Series) -> AnyModel:
+    def from_runs(self, steps: StepTable) -> AnyModel:
         template = self.inference._template
         strategy = self.inference._strategy
         assert template is not None
-        runs = Runs.of(template, series)
+        runs = Runs.of(template, steps)
+        runs = runs.take(np.flatnonzero(runs.lengths))
         if not len(runs.spans):
             raise ValueError(_NOTHING_OBSERVED)
         two_slices = template.two_slices
@@ -158,12 +164,12 @@ class _Job:
         has_hidden = bool((runs.values == GAP).all(axis=0).any())
 
         def optimise() -> Fit:
-            return self._network(unknowns, runs.data(strategy, self.budget), has_hidden)
+            return self._network(unknowns, data_of_runs(runs, strategy, self.budget), has_hidden)
 
         try:
             factors = self._learned(unknowns, optimise)
         except ImpossibleEvidenceError:
-            raise runs.impossible(strategy) from None
+            raise impossible_step(runs, strategy) from None
         return with_template(self.inference.model, template.with_log_table(factors.log_table))
 
     def _learned(self, unknowns: Unknowns, optimise: Callable[[], Fit]) -> Factors:
@@ -186,7 +192,8 @@ class _Job:
         if self._has_exact_rows(unknowns, data):
             optimise = partial(learner.exactly, budget=self.budget)
             return past_saddles(optimise, start, unknowns, data, has_hidden)
-        return learner.roughly(off_any_saddle(start, unknowns, data), self.budget)
+        # The two sides of a saddle among CPDs differ mostly in the names of the hidden states.
+        return learner.roughly(sides_of(start, unknowns, data)[0], self.budget)
 
     def _field(self, unknowns: Unknowns, data: Data, rows: Rows, has_hidden: bool) -> Fit:
         budget = self.budget
@@ -201,30 +208,14 @@ class _Job:
         if has_exact_rows and learner.has_exact_partition(start, one_step):
             optimise = partial(learner.exactly, budget=budget, is_near=is_near)
             return past_saddles(optimise, start, unknowns, data, has_hidden)
-        if not is_near:
-            start = off_any_saddle(start, unknowns, data)
-        return learner.roughly(start, budget, is_near, has_exact_rows)
+        starts = (start,) if is_near else sides_of(start, unknowns, data)
+        fits = [
+            learner.roughly(one, budget.share(1 / (len(starts) - done)), is_near, has_exact_rows)
+            for done, one in enumerate(starts)
+        ]
+        return max(fits, key=lambda fit: fit.objective)
 
     def _has_exact_rows(self, unknowns: Unknowns, data: Data) -> bool:
         """This also finds any row that the model's zeros rule out."""
         log_table = unknowns.to_solve(unknowns.read()).log_table
         return data.is_exact_within(log_table, self.budget.share(_EXACT_PASS_SHARE))
-
-
-def _states_in(frame: pd.DataFrame) -> Callable[[Hashable], list[Hashable]]:
-    """A function that gives a variable's states. One that is never observed gets two."""
-    columns = dict(frame.items())
-
-    def states_of(variable: Hashable) -> list[Hashable]:
-        column = columns.get(variable, pd.Series([], dtype=object))
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            return column.cat.categories.tolist() or [0, 1]
-        states = [state for state in column.dropna().unique().tolist() if state != ""]
-        # pandas turns a column of whole numbers into floats once it has a gap.
-        if all(isinstance(state, float) and state.is_integer() for state in states):
-            states = [int(state) for state in states]
-        with suppress(TypeError):
-            states = sorted(states)
-        return states or [0, 1]
-
-    return states_of

@@ -1,15 +1,19 @@
 """Leaving the saddles of a likelihood with hidden variables.
 
 EM and gradients keep every symmetry of their start, so they never tell apart two hidden states, or
-two hidden variables, that begin alike. Such an end shows itself in the entries that no row
-observes: some that began equal are still equal, or two states of a variable act alike in a table.
-The optimiser then starts again from a shaken copy, and the better end is kept.
+two hidden variables, that begin alike. Such a start shows itself in the entries that no row
+observes: some are equal, or two states of a variable act alike in a table.
 
-It can also stall just beside a saddle, where neither sign is clear. So with a variable that no row
-observes, the first end is always shaken once.
+The ways down from a saddle lead to different optima: a weight of 0 may become attractive or
+repulsive. So the start is shaken in pairs of opposite directions, until the best optimum has been
+reached twice.
+
+An optimiser can also stall just beside a saddle, where neither sign is clear. So with a variable
+that no row observes, the end of any other start is shaken once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -22,6 +26,7 @@ from pgmgnn.model.arrays import Flags, Floats
 _SHAKES = 0.5, 1.0, 2.0, 2.0
 _LEAST_COUNT = 1e-3  # An entry that the data expects less often has no say.
 _LEAST_GAIN = 0.01  # nats, in all
+_SAME_OPTIMUM = 1.0  # nats, in all; no test could tell such fits apart
 _ALIKE = 0.05  # in log values
 _NEARLY_CERTAIN = 1e-4  # in a log probability
 _DIGITS = 7
@@ -36,37 +41,47 @@ def past_saddles(
     has_hidden: bool,
 ) -> Fit:
     """The best end of an exact optimiser, from this start and from shaken ones."""
-    random = np.random.default_rng(0)
-    best = optimise(start)
-    for attempt, spread in enumerate(_SHAKES):
-        if data.is_complete or not best.is_finished or best.counts is None:
+    first = best = optimise(start)
+    if data.is_complete or not first.is_finished or first.counts is None:
+        return first
+    is_blind = ~data.is_seen & (first.counts > _LEAST_COUNT)
+    is_symmetric = partial(_is_symmetric, unknowns=unknowns, data=data, is_blind=is_blind)
+    if not (is_symmetric(start, start) or is_symmetric(start, first.vector)):
+        if not (has_hidden and is_blind.any()):
+            return first
+        return _better(first, optimise(next(_shaken(first.vector, unknowns, data))[0]))
+
+    objectives = []
+    for pair in _shaken(start, unknowns, data):
+        for shaken in pair:
+            fit = optimise(shaken)
+            best = _better(best, fit)
+            if not fit.is_finished:
+                return best._replace(is_finished=False) if best is first else best
+            objectives.append(fit.objective)
+        times_reached = np.sum(np.array(objectives) > best.objective - _SAME_OPTIMUM)
+        if times_reached > 1 and not is_symmetric(shaken, best.vector):
             break
-        is_blind = ~data.is_seen & (best.counts > _LEAST_COUNT)
-        is_due = attempt == 0 and has_hidden and is_blind.any()
-        if not (is_due or _is_symmetric(start, best.vector, unknowns, data, is_blind)):
-            break
-        shaken = _shaken(best.vector, unknowns, data, spread, random)
-        fit = optimise(shaken)
-        if fit.objective > best.objective + _LEAST_GAIN:
-            start = shaken
-            best = fit
-        elif not fit.is_finished:
-            best = best._replace(is_finished=False)
     return best
 
 
-def off_any_saddle(start: Floats, unknowns: Unknowns, data: Data) -> Floats:
-    """A start for a stochastic optimiser, which cannot compare ends, and so is shaken first."""
+def sides_of(start: Floats, unknowns: Unknowns, data: Data) -> tuple[Floats, ...]:
+    """Starts for a stochastic optimiser: this one, or one on each side if it is a saddle."""
     if data.is_complete or not _is_symmetric(start, start, unknowns, data, ~data.is_seen):
-        return start
-    return _shaken(start, unknowns, data, _SHAKES[0], np.random.default_rng(0))
+        return (start,)
+    return next(_shaken(start, unknowns, data))
 
 
-def _shaken(
-    vector: Floats, unknowns: Unknowns, data: Data, spread: float, random: np.random.Generator
-) -> Floats:
+def _better(old: Fit, new: Fit) -> Fit:
+    return new if new.objective > old.objective + _LEAST_GAIN else old
+
+
+def _shaken(vector: Floats, unknowns: Unknowns, data: Data) -> Iterator[tuple[Floats, Floats]]:
+    random = np.random.default_rng(0)
     is_shaken = unknowns.touching(unknowns.to_solve(vector), ~data.is_seen)
-    return vector + is_shaken * random.normal(0, spread, len(vector))
+    for spread in _SHAKES:
+        noise = is_shaken * random.normal(0, spread, len(vector))
+        yield vector + noise, vector - noise
 
 
 def _is_symmetric(

@@ -96,16 +96,20 @@ class FieldLearner:
         vector = start.copy()
         moments = np.zeros((2, len(vector)))
         betas = np.array(_BETAS)[:, None]
+        losses = []
         for step in schedule:
             factors = self.unknowns.to_solve(vector)
             of_model = self._partition(factors, step.budget.share(1 if has_exact_rows else 0.5))
             of_data = self.data.sampled_counts(factors.log_table, step.batch, step.budget)
-            gradient = self._loss(vector, factors, of_data, of_model)[1]
+            value, gradient = self._loss(vector, factors, of_data, of_model)
+            losses.append(value)
             moments = betas * moments + (1 - betas) * [gradient, gradient**2]
             mean, square = moments / (1 - betas ** (step.number + 1))
             rate = first_rate * (1 - step.done) ** 2 * (self._trust(of_model) if is_near else 1)
             vector -= rate * mean / (np.sqrt(square) + 1e-8)
-        return Fit(vector, schedule.is_finished)
+        # Each batch's loss is noisy, and the second half of the steps moves little.
+        loss = np.mean(losses[len(losses) // 2 :]) if losses else np.inf
+        return Fit(vector, schedule.is_finished, -float(loss) * self.data.size)
 
     def _trust(self, of_model: MarginalEstimate) -> float:
         """Counts that are much less sure than the data's own would lead a good start astray."""

@@ -18,8 +18,8 @@ class Fit(NamedTuple):
 
     vector: Floats
     is_finished: bool  # false if the time ran out
-    objective: float = -np.inf  # the penalised log-likelihood of all rows, where that is exact
-    counts: Floats | None = None  # the data's there, likewise
+    objective: float = -np.inf  # the penalised log-likelihood of all rows, or an estimate
+    counts: Floats | None = None  # the data's there, where those are exact
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import pytest
 from pgmpy.readwrite import XMLBIFWriter
 
 from pgmgnn import FactorModel, write_uai
-from pgmgnn.cli import rows
+from pgmgnn.cli import main, rows
 from pgmgnn.cli.outputs import to_csv
 from tests.builders import factor, grid, markov, sprinkler
 
@@ -207,8 +207,27 @@ def test_an_impossible_row_has_a_log_likelihood_and_no_prediction(predict, run):
 
 def test_the_terminal_gets_one_header(predict, run):
     predict("wet\nyes\nno\n")
-    printed = run("predict", "s.xmlbif", "rows.csv", "--target", "wet")
-    assert printed.split() == ["wet", "yes", "no"]
+    printed = run("predict", "s.xmlbif", "rows.csv", "--target", "rain")
+    assert printed.split() == ["rain", "no", "no"]
+
+
+def test_a_target_is_not_its_own_evidence(predict):
+    text = "rain,wet\nyes,no\n,no\n"
+    assert predict(text, "--target", "rain") == "rain\nno\nno\n"
+    assert "--keep rain" in predict(text, "--target", "rain", "--keep", "rain", status=1)
+    predict(text, "--probabilities")
+    assert pd.read_csv("o.csv")["rain_yes"][0] == 1
+
+
+def test_each_kind_of_doubt_is_said(run, capsys):
+    write_uai(grid(26, 3.0), "grid.uai")
+    Path("rows.csv").write_text("0,50,300\n1,0,1\n")
+    options = ["--engine", "gnn", "--replicas", 0, "--target", 100, "--log-likelihood"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", "grid.uai", "rows.csv", *map(str, options)])
+    said = capsys.readouterr().err
+    assert "these log-likelihoods may be off" in said
+    assert "these probabilities may be off" in said
 
 
 def test_max_error_decides_how_long_the_engine_works(run):

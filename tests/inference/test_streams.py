@@ -14,6 +14,7 @@ from pgmgnn import (
     AutoInference,
     ExactInference,
     FactorModel,
+    GNNInference,
     ImpossibleEvidenceError,
     LoopyBPInference,
     MPLPInference,
@@ -21,6 +22,7 @@ from pgmgnn import (
 )
 from pgmgnn.costs import COSTS
 from pgmgnn.filtering import choice
+from pgmgnn.nn import GatedGNN
 from tests.builders import sprinkler
 
 TINY = 2**11  # bytes, in which no belief about several chains fits
@@ -301,3 +303,15 @@ def test_only_a_long_network_is_filtered(costs):
         costs(fewest_filtered_steps=steps)
         found = inference.query([("x0", 9)], evidence).values
         assert (found == pytest.approx(last["x0"], abs=1e-12)) == is_filtered
+
+
+def test_a_stream_on_ones_own_network_has_marginals_and_no_likelihood():
+    network = hidden_markov_model(2, 2)
+    stream = GNNInference(network, network=GatedGNN()).stream()
+    expected = ExactInference(network).stream()
+    for value in 1, 0:
+        found = stream.update({"y": value})
+        # An untrained network is BP, and one chain leaves a factored filter nothing to lose.
+        assert found["x"] == pytest.approx(expected.update({"y": value})["x"], abs=0.01)
+    assert found.log_z is stream.log_likelihood is stream.forecast().log_z is None
+    assert repr(stream) == "Stream(2 steps)"

@@ -7,8 +7,15 @@ from hypothesis import given, settings
 from pgmpy.models import DynamicBayesianNetwork
 
 from benchmarks.streams import hidden_markov_model, network_of
-from pgmgnn import ExactInference, FactorModel, ImpossibleEvidenceError, learn_parameters
+from pgmgnn import (
+    ExactInference,
+    FactorModel,
+    ImpossibleEvidenceError,
+    TooLargeError,
+    learn_parameters,
+)
 from pgmgnn.costs import COSTS
+from pgmgnn.engines.runs import Runs, StepTable
 from pgmgnn.learning import runs
 from pgmgnn.learning.data import Data
 from pgmgnn.runtime.budget import FIXED_WORK
@@ -59,10 +66,11 @@ def test_the_dense_form_counts_as_the_unrolled_network_does(case):
     inference = ExactInference(network)
     frame = ExactInference(FactorModel.from_pgmpy(network, steps=5)).sample(12)
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.6)
-    own = runs.Runs.of(inference._template, runs.Series.of(frame))
+    own = Runs.of(inference._template, StepTable.of(frame))
+    own = own.take(np.flatnonzero(own.lengths))
     log_table = inference._template.two_slices.factors.log_table
-    dense = own.data(inference._strategy, FIXED_WORK)
-    terms = own.unrolled_terms(own.spans, FIXED_WORK)
+    dense = runs.data_of_runs(own, inference._strategy, FIXED_WORK)
+    terms = runs.unrolled_terms(own, FIXED_WORK)
     unrolled = Data(terms, dense.size, dense.is_seen, False, inference._strategy)
     direction = np.random.default_rng(1).normal(size=len(log_table))
 
@@ -122,3 +130,86 @@ def test_refusals():
         learn_parameters(network, pd.DataFrame([[0, 1]], columns=[("y", 0), "x"]))
     with pytest.raises(ValueError, match="no observed cell"):
         learn_parameters(network, [])
+
+
+def forms_of_runs():
+    """Six runs with empty cells and empty steps, some of them first, in every form."""
+    random = np.random.default_rng(0)
+    index = pd.MultiIndex.from_product([list("uvwxyz"), range(9)], names=["run", "step"])
+    is_on = (random.random(54) < 0.3).cumsum() % 2
+    cells = {
+        "pump": pd.Categorical.from_codes(is_on, ["off", "on", "broken"]),
+        "hum": np.where(random.random(54) < 0.2, 1 - is_on, is_on),
+    }
+    whole = pd.DataFrame(cells, index).mask(random.random((54, 2)) < 0.45)
+    sparse = whole.dropna(how="all")
+    shuffled = sparse.sample(frac=1, random_state=0)
+    wide = pd.DataFrame(
+        {(name, step): whole[name].xs(step, level=1) for name in whole for step in range(9)}
+    )
+    return {
+        "whole": whole,
+        "sparse": sparse,
+        "shuffled": shuffled,
+        "step first": shuffled.swaplevel(),
+        "unnamed": shuffled.rename_axis([None, None]),
+        "float steps": shuffled.rename(index=float, level=1),
+        "wide": wide.iloc[:, ::-1],
+        "list": [run.reset_index(drop=True) for _, run in whole.groupby("run")],
+        "list of groups": [run for _, run in shuffled.groupby("run")],
+        "list by step": [shuffled.loc[run] for run in "uvwxyz"],
+    }
+
+
+FORMS = forms_of_runs()
+GRAPH = DynamicBayesianNetwork([(("pump", 0), ("hum", 0)), (("pump", 0), ("pump", 1))])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_the_same_runs_gives_the_same_model_and_scores(form):
+    expected = learn_parameters(GRAPH, FORMS["whole"])
+    learned = learn_parameters(GRAPH, FORMS[form])
+    for own, other in zip(learned.cpds, expected.cpds, strict=True):
+        assert own.state_names == other.state_names
+        assert own.values == pytest.approx(other.values, abs=1e-6)
+    assert learned.cpds[0].state_names["pump", 0] == ["off", "on", "broken"]
+
+    inference = ExactInference(expected)
+    by_stream = []
+    for run in FORMS["list"]:
+        stream = inference.stream()
+        for _, step in run.iterrows():
+            stream.update(step.dropna().to_dict())
+        by_stream.append(stream.log_likelihood)
+    scores = inference.log_likelihood(FORMS[form]).sort_index()
+    assert scores.tolist() == pytest.approx(by_stream)
+    assert scores.index.tolist() == list(range(6) if "list" in form else "uvwxyz")
+    assert scores.attrs["exact"]
+
+
+def test_runs_with_their_own_categories_share_them():
+    own = [pd.DataFrame({"pump": one}, dtype="category") for one in (["on"], ["off", "off"])]
+    assert learn_parameters(GRAPH, own).cpds[0].state_names["pump", 0] == ["off", "on"]
+
+
+def test_an_empty_run_scores_zero_and_an_impossible_one_does_not_stop_the_others():
+    network = network_of(PUMP | {(("pump", 1), ("pump", 0)): np.eye(2)})
+    own = [pd.DataFrame({"pump": steps}) for steps in ([], [0, 1], [1] * 40, [None])]
+    scores = ExactInference(network).log_likelihood(own)
+    assert scores.tolist() == pytest.approx([0, -np.inf, np.log(0.5), 0])
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([0, 0], "run 'a' has two rows for step 0"),
+        ([0, -1], "whole number, 0 or more, not -1"),
+        ([0, 0.5], "not 0.5"),
+        (pd.date_range("2020", periods=2), "not 2020.*cumcount"),
+        ([0, 10**12], "past the limit"),
+    ],
+)
+def test_an_index_that_gives_no_steps_is_refused(steps, message):
+    frame = pd.DataFrame({"pump": [0, 1]}, pd.MultiIndex.from_arrays([["a", "a"], steps]))
+    with pytest.raises((ValueError, TooLargeError), match=message):
+        learn_parameters(GRAPH, frame)

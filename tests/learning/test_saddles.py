@@ -5,11 +5,19 @@ import pytest
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgmgnn import ExactInference, FactorModel, NoisyOr, Potts, learn_parameters
+from pgmgnn import (
+    AutoInference,
+    ExactInference,
+    FactorModel,
+    LoopyBPInference,
+    NoisyOr,
+    Potts,
+    learn_parameters,
+)
 
 
-def star(weight):
-    return FactorModel.pairwise(np.zeros((4, 2)), [(0, 1), (0, 2), (0, 3)], Potts(weight))
+def star(weight, states=2):
+    return FactorModel.pairwise(np.zeros((4, states)), [(0, 1), (0, 2), (0, 3)], Potts(weight))
 
 
 def mixture(rises):
@@ -67,3 +75,13 @@ def test_a_few_labels_of_one_state_leave_the_other_two_alike():
     learned = learn_parameters(mixture(np.full((3, 6), 0.5)), frame)
     scores = [ExactInference(one).log_likelihood(frame).mean() for one in (mixture(THREE), learned)]
     assert scores[1] > scores[0] - 1e-3
+
+
+@pytest.mark.parametrize("engine", [AutoInference, LoopyBPInference])
+@pytest.mark.parametrize("weight", [2.5, -2.5])
+@pytest.mark.parametrize("states", [3, 4])
+def test_a_weight_of_zero_finds_its_sign(states, weight, engine):
+    frame = ExactInference(star(weight, states)).sample(3000)[[1, 2, 3]]
+    learned = learn_parameters(star(0.0, states), frame, engine=engine)
+    agree = np.trace(ExactInference(learned).query([1, 2]).values)
+    assert agree == pytest.approx((frame[1] == frame[2]).mean(), abs=0.02)

@@ -198,3 +198,16 @@ def test_what_cannot_be_drawn_is_refused():
 )
 def test_a_picture_as_a_file(suffix, start):
     assert picture_bytes(AutoInference(sprinkler()).plot(), suffix).startswith(start)
+
+
+def test_an_intervention_is_not_drawn_as_evidence():
+    def texts(**given):
+        return " ".join(text.get_text() for text in AutoInference(sprinkler()).plot(**given).texts)
+
+    done = texts(do={"wet": "yes"})
+    assert "do(wet)" in done
+    assert "intervention" in done
+    assert "evidence" not in done
+    both = texts(do={"rain": "yes"}, evidence={"wet": "yes"})
+    assert all(part in both for part in ("do(rain)", "intervention", "evidence"))
+    assert "do(wet)" not in both

@@ -1,8 +1,9 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
-from pgmgnn import Assignment, ExactInference, GNNInference, Marginals
+from pgmgnn import Assignment, ExactInference, FactorModel, GNNInference, Marginals
 from pgmgnn.methods.method import MarginalEstimate, ModeEstimate
 from pgmgnn.model.domain import Domain
 from tests.builders import factor, grid, markov, sprinkler
@@ -103,3 +104,18 @@ def test_a_large_plot_keeps_the_least_certain():
 def test_a_bound_is_moved_only_by_rounding(bound, is_proved, shown):
     state = Assignment(grid(1).domain, ModeEstimate(np.array([0]), bound, is_proved), 2.0)
     assert (state.upper_bound, state.exact) == (shown, is_proved)
+
+
+def test_results_are_arrays_in_the_models_order():
+    tables = [np.log([0.1, 0.2, 0.7]), np.log([0.6, 0.4])]
+    names = {"variables": ["z", "a"], "states": [[2, 1, 0], ["yes", "no"]]}
+    inference = ExactInference(FactorModel.from_factors([3, 2], [[0], [1]], tables, **names))
+    marginals, best = inference.marginals(), inference.mpe()
+    for as_array in np.asarray, lambda result: result.to_numpy():
+        assert as_array(marginals) == pytest.approx(np.array([[0.1, 0.2, 0.7], [0.6, 0.4, 0]]))
+        assert as_array(best).tolist() == [2, 0]
+        as_array(best)[0] = as_array(marginals)[0] = 1
+    assert best["z"] == 0
+    assert marginals["z"] == pytest.approx([0.1, 0.2, 0.7])
+    assert np.array([marginals, marginals], np.float32).shape == (2, 2, 3)
+    assert pd.Series(best).to_dict() == {"z": 0, "a": "yes"}

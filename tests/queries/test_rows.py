@@ -45,22 +45,36 @@ def frame_of(rows):
 
 @given(models_with_rows(), st.data())
 def test_probabilities_and_states_equal_enumeration(example, data):
-    _, model, rows, weights = example
+    case, model, rows, weights = example
     possible = [(row, own) for row, own in zip(rows, weights, strict=True) if own.any()]
     targets = data.draw(st.lists(st.sampled_from(model.variables), min_size=1, unique=True))
     inference, frame = ExactInference(model), frame_of([row for row, _ in possible])
     found = inference.predict_probability(frame, variables=targets).to_numpy()
     likeliest = inference.predict(frame, variables=targets)
     best = inference.predict(frame)[list(model.variables)].to_numpy()
-    for index, (_, own) in enumerate(possible):
-        assert found[index] == pytest.approx(np.concatenate([marginal(own, v) for v in targets]))
+
+    def without_targets(row):
+        others = {variable: row[variable] for variable in row.keys() - targets}
+        return enumerate_weights(case._replace(evidence=others))
+
+    for index, (row, own) in enumerate(possible):
         assert own[tuple(best[index])] == pytest.approx(own.max())
-        for target in targets:
-            chances = marginal(own, target)
-            assert chances[likeliest[target][index]] == pytest.approx(chances.max())
-    if len(possible) < len(rows):
+        chances = [marginal(without_targets(row), target) for target in targets]
+        assert found[index] == pytest.approx(np.concatenate(chances))
+        for target, of_target in zip(targets, chances, strict=True):
+            assert of_target[likeliest[target][index]] == pytest.approx(of_target.max())
+    if not all(without_targets(row).any() for row in rows):
         with pytest.raises(ImpossibleEvidenceError):
             inference.predict_probability(frame_of(rows), variables=targets)
+
+
+def test_a_named_target_is_not_read_but_an_unnamed_one_is():
+    inference = ExactInference(sprinkler())
+    frame = pd.DataFrame({"wet": "yes", "rain": ["yes", None, "unheard of"]})
+    named = inference.predict_probability(frame, variables=["rain"])
+    assert named["rain_yes"].tolist() == pytest.approx([0.1714 / 0.3874] * 3)
+    unnamed = inference.predict_probability(frame[:2])
+    assert unnamed["rain_yes"].tolist() == pytest.approx([1, 0.1714 / 0.3874])
 
 
 @given(models_with_rows())
@@ -102,9 +116,9 @@ def test_errors_have_a_column_for_each_target():
 @pytest.mark.filterwarnings("error::pgmgnn.AccuracyWarning")
 def test_approximate_rows_carry_their_errors_and_equal_rows_are_solved_once():
     sampler, frame = FakeSampler(error=0.2), pd.DataFrame({0: [0, 1, 0], 5: [None, 1, None]})
-    found = sampler.engine(grid(3)).predict_probability(frame, variables=[5], error=True)
+    found = sampler.engine(grid(3)).predict_probability(frame, error=True)
     assert found["5_error"].tolist() == [0.2, 0, 0.2]
-    assert len(sampler.calls) == 1
+    assert len(sampler.calls) == 2
     likelihoods = sampler.engine(grid(3)).log_likelihood(frame)
     assert likelihoods.attrs["exact"] is False
     assert likelihoods.attrs["error"] == [0.5] * 3

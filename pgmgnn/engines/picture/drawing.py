@@ -39,6 +39,7 @@ _TRACK = "#eceff2"
 # A box's header, and its bars.
 _BLUE = "#dbe9f7", "#4c8fd6"
 _AMBER = "#ffe3a8", "#e39b1b"
+_VIOLET = "#e4d4f4", "#8a55c4"
 
 
 def draw(shown: Neighbourhood, marginals: Marginals, is_dynamic: bool, ax: Axes | None) -> Axes:
@@ -86,7 +87,7 @@ class _Box:
     name: str
     rows: list[Share]
     error: float
-    is_observed: bool
+    colours: tuple[str, str]
     is_named: bool
     is_cut: bool
 
@@ -109,7 +110,7 @@ class _Box:
     def draw(self, ax: Axes, left: float, top: float) -> None:
         width, height = self.size
         right = left + width
-        header_colour, bar_colour = _AMBER if self.is_observed else _BLUE
+        header_colour, bar_colour = self.colours
         fills = [
             (_corners(left, top, width, height), "white"),
             (_corners(left, top, width, _HEADER_HEIGHT), header_colour),
@@ -158,10 +159,10 @@ def _box(shown: Neighbourhood, marginals: Marginals, node: int, is_dynamic: bool
         plain_name, step = cast(tuple[Hashable, int], variable)
         name = f"{label(plain_name)}, t={step}"
     return _Box(
-        name,
+        f"do({name})" if shown.is_set[node] else name,
         shares(shown.domain.states(node), marginals[variable], _MOST_ROWS),
         0.0 if marginals.error is None else marginals.error[variable],
-        shown.is_observed[node],
+        _VIOLET if shown.is_set[node] else _AMBER if shown.is_observed[node] else _BLUE,
         shown.is_named[node],
         shown.is_cut[node],
     )
@@ -175,6 +176,8 @@ def _caption(shown: Neighbourhood, marginals: Marginals) -> list[str]:
         errors = "with no error estimate" if marginals.error is None else "with errors as whiskers"
         quality = f"Approximate ({marginals.method}{settled}), {errors}."
     lines = [quality + " Amber is evidence." * bool(shown.is_observed.any())]
+    if shown.is_set.any():
+        lines.append("Violet is set by an intervention.")
     if len(marginals) < shown.model_size:
         lines.append(
             f"{len(marginals)} of {shown.model_size:,} variables."

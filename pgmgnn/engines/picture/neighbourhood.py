@@ -31,12 +31,18 @@ class Neighbourhood:
     graph: nx.Graph
     is_named: Flags
     is_observed: Flags
+    is_set: Flags  # by an intervention
     is_cut: Flags  # It has a neighbour that is not drawn.
     model_size: int
 
 
-def neighbourhood(model: Model, named: list[int], observed: list[int]) -> Neighbourhood:
-    """Take the named variables with their neighbours, or without any, all of a small model."""
+def neighbourhood(
+    model: Model, named: list[int], fixed: list[int], done: list[int]
+) -> Neighbourhood:
+    """Take the named variables with their neighbours, or without any, all of a small model.
+
+    The `fixed` variables are those of the evidence, and those that an intervention has `done`.
+    """
     if len(named) > MOST_VARIABLES:
         raise TooLargeError(
             f"a picture holds at most {MOST_VARIABLES} variables, not {len(named):,}; "
@@ -47,7 +53,7 @@ def neighbourhood(model: Model, named: list[int], observed: list[int]) -> Neighb
     if not named and size <= MOST_VARIABLES:
         is_shown = np.ones(size, bool)
     else:
-        is_shown = _grown(scopes, named or observed[-1:] or [0], size)
+        is_shown = _grown(scopes, named or fixed[-1:] or [0], size)
     positions = np.flatnonzero(is_shown)
     if model.child is None:
         graph = _undirected(scopes, is_shown)
@@ -59,7 +65,8 @@ def neighbourhood(model: Model, named: list[int], observed: list[int]) -> Neighb
         model.domain.subset(positions.tolist()),
         graph,
         np.isin(positions, named),
-        np.isin(positions, observed),
+        np.isin(positions, np.setdiff1d(fixed, done)),
+        np.isin(positions, done),
         is_cut[positions],
         size,
     )
