@@ -24,7 +24,7 @@ def single_precision() -> Iterator[None]:
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu")):
             stack.enter_context(torch.autocast(device, enabled=False))
         # A device context slows every torch call, so it is entered only to undo the caller's.
-        if torch.get_default_device().type != "cpu":
+        if torch.empty(0).device.type != "cpu":
             stack.enter_context(torch.device("cpu"))
         yield
 

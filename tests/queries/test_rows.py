@@ -119,7 +119,8 @@ def test_approximate_rows_carry_their_errors_and_equal_rows_are_solved_once():
     found = sampler.engine(grid(3)).predict_probability(frame, error=True)
     assert found["5_error"].tolist() == [0.2, 0, 0.2]
     assert len(sampler.calls) == 2
-    likelihoods = sampler.engine(grid(3)).log_likelihood(frame)
+    with pytest.warns(AccuracyWarning, match="log-likelihoods may be off by 0.5"):
+        likelihoods = sampler.engine(grid(3)).log_likelihood(frame)
     assert likelihoods.attrs["exact"] is False
     assert likelihoods.attrs["error"] == [0.5] * 3
     assert len(pd.concat([likelihoods, likelihoods[:1] + 1])) == 4

@@ -22,6 +22,8 @@ def unusual_settings():
     finally:
         torch.set_default_dtype(torch.float32)
         torch.set_default_device(None)
+        # In torch 2.6, what that leaves behind breaks `get_default_device`, which Lightning calls.
+        vars(torch._GLOBAL_DEVICE_CONTEXT).clear()
 
 
 @pytest.mark.parametrize("checkpoint", shipped_names())

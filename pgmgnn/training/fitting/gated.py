@@ -108,6 +108,9 @@ def _diameter(factors: Factors) -> float:
     if not factors.num_factors:
         return 0.0
     neighbours = factors.neighbours()
+    # Before 1.15, scipy's shortest paths take only 32-bit indices.
+    neighbours.indices = neighbours.indices.astype(np.int32)
+    neighbours.indptr = neighbours.indptr.astype(np.int32)
     start = np.bincount(factors.edge_variable).argmax()
     for _ in range(2):
         hops = np.nan_to_num(shortest_path(neighbours, unweighted=True, indices=start), posinf=0)
