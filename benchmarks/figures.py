@@ -22,10 +22,6 @@ _COLUMNS = 5
 def error_against_time(rows: pd.DataFrame) -> Figure:
     """One panel for each family. A point is drawn only for a limit at which all its models ran."""
     rows = rows.fillna({"time limit": 0})
-    # The ablations read the chains of "gnn", and so take its time.
-    seconds = rows.seconds.where(rows.engine == "gnn")
-    shared = seconds.groupby([rows.model, rows["time limit"]]).transform("max")
-    rows = rows.assign(seconds=rows.seconds.fillna(shared))
     families = rows.family.unique()
     height = -(-len(families) // _COLUMNS)
     figure = Figure((11, 0.5 + 2 * height), layout="constrained")

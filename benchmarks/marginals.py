@@ -8,7 +8,6 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,25 @@ import pandas as pd
 from tqdm import tqdm
 
 import pgmgnn
-from benchmarks import ablations, suites
+from benchmarks import suites
 from benchmarks.reproduction import markdown_table
 from pgmgnn.engines.results import mean_hellinger
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.inference.adapter import Adapter
+from pgmgnn.methods.general import GeneralSolver
+from pgmgnn.sampling.ensemble import Effort
 
 Engines = dict[str, Callable[[Any], Any]]
 
+
+def without_network(model: Any) -> Adapter:
+    """The default pipeline, in which BP's beliefs stand in for the network's."""
+    return Adapter(model, Strategy("sampler", (GeneralSolver(Effort()),)))
+
+
 ENGINES: Engines = {
     "gnn": pgmgnn.GNNInference,
-    "chains": lambda model: pgmgnn.GNNInference(model, checkpoint=ablations.chains_alone()),
-    "fixed-blend": lambda model: pgmgnn.GNNInference(model, checkpoint=ablations.fixed_blend()),
+    "chains": without_network,
     "bp": pgmgnn.LoopyBPInference,
     "bp-damped": lambda model: pgmgnn.LoopyBPInference(model, damping=0.9, max_iterations=3000),
     "trw": pgmgnn.TRWInference,
@@ -35,7 +43,6 @@ ENGINES: Engines = {
 }
 _FIXED_WORK = {"bp", "bp-damped", "trw"}
 _PAIRS_KEPT = 200  # of a bar and its miss, from each model
-_ABLATIONS = {"chains", "fixed-blend"}  # they read the chains of "gnn", so their time is not theirs
 
 
 def measure(
@@ -44,21 +51,19 @@ def measure(
     """One row for each model and engine that could answer it, under these limits of `marginals`."""
     for build in engines.values():
         build(pgmgnn.ising_model("complete", 18, seed=0)).marginals()  # Loading is not timed.
-    is_paired = len(engines.keys() & {"gnn", *_ABLATIONS}) > 1
     rows = []
     for problem in tqdm(problems, unit=" models", leave=False, disable=None):
-        with ablations.sharing_chains() if is_paired else nullcontext():
-            for name, build in engines.items():
-                inference = build(problem.model)
-                began = time.process_time()
-                try:
-                    result = inference.marginals(problem.evidence, **limits)
-                except pgmgnn.TooLargeError:
-                    continue
-                seconds = np.nan if name in _ABLATIONS else time.process_time() - began
-                about = {"family": problem.family, "model": problem.name, "engine": name}
-                timing = {"time limit": limits.get("time_limit"), "seconds": seconds}
-                rows.append(about | timing | scores_of(problem, result, limits.get("max_error")))
+        for name, build in engines.items():
+            inference = build(problem.model)
+            began = time.process_time()
+            try:
+                result = inference.marginals(problem.evidence, **limits)
+            except pgmgnn.TooLargeError:
+                continue
+            seconds = time.process_time() - began
+            about = {"family": problem.family, "model": problem.name, "engine": name}
+            timing = {"time limit": limits.get("time_limit"), "seconds": seconds}
+            rows.append(about | timing | scores_of(problem, result, limits.get("max_error")))
     return pd.DataFrame(rows)
 
 

@@ -29,6 +29,9 @@ class Costs:
     least_seconds: float = 0.02
     # Seconds. With no other method to turn to, a refusal is worse than being this late.
     least_seconds_alone: float = 1.0
+    # Seconds for each edge. Pruning a model and looking for an order take this long, so a search
+    # for an exact plan does not start with less.
+    planning_seconds_per_edge: float = 2e-7
     # Whether approximate methods first sum out leaves and chains, which is exact and cheap.
     reduces: bool = True
     # Nats. Past this size, a log value leaves float64 too few digits for what is added to it.

@@ -8,7 +8,7 @@ from pgmgnn.costs import COSTS
 from pgmgnn.elimination.buckets import Buckets, plan_buckets
 from pgmgnn.elimination.eliminate import Elimination, eliminate
 from pgmgnn.elimination.ordering import fringe_order
-from pgmgnn.model.arrays import Ints, grouped, owners
+from pgmgnn.model.arrays import Floats, Ints, grouped, owners
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.model.structure import per_structure
 from pgmgnn.simplify.pruning import Pruning, prune
@@ -31,6 +31,24 @@ class Reduction:
             beliefs = step.expand(beliefs)
         return beliefs
 
+    def expand_errors(self, beliefs: Beliefs, errors: Floats) -> Floats:
+        """An error for each variable of the original, from those of the core's variables.
+
+        One that was summed out takes the largest error of those that it hangs from.
+        """
+        core = self.core
+        if not self.steps:
+            return errors
+        of_factors = np.maximum.reduceat(errors[core.edge_variable], core.edge_start[:-1])
+        scaled = Beliefs(
+            beliefs.states * errors[owners(core.state_start)],
+            beliefs.entries * of_factors.repeat(core.table_sizes),
+        )
+        # Expanding is linear, but for the certain states that it adds.
+        certain = self.expand(Beliefs(*map(np.zeros_like, beliefs))).states
+        first = self.steps[0].original.state_start[:-1]
+        return np.add.reduceat(self.expand(scaled).states - certain, first)
+
     def expand_values(self, values: Ints) -> Ints:
         for step in reversed(self.steps):
             values = step.expand_values(values)
@@ -44,6 +62,17 @@ class Reduction:
             else:
                 values = step.expand_draws(values, random)
         return values
+
+    def core_states(self) -> Ints:
+        """For each of the core's states, the original's."""
+        original = self.steps[0].original if self.steps else self.core
+        states = np.arange(len(original.unary))
+        for step in self.steps:
+            if isinstance(step, Pruning):
+                states = states[step.state_target >= 0]
+            else:
+                states = states[step.kept[owners(step.original.state_start)]]
+        return states
 
     def restrict_values(self, values: Ints) -> Ints:
         for step in self.steps:

@@ -5,7 +5,7 @@ torch takes seconds to import, so nothing here loads it before a network is need
 
 import copy
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, cast
 
 from pgmgnn.engines.arguments import whole_number
@@ -17,7 +17,6 @@ from pgmgnn.networks.checkpoint import (
     SAMPLING,
     Checkpoint,
     as_checkpoint,
-    is_tuned,
     runnable,
     shipped_names,
 )
@@ -36,10 +35,8 @@ _SAMPLER = (
     | Ability.MORE_TIME
     | Ability.ACCURACY
 )
-_GATED = Ability.MARGINALS | Ability.ERRORS | Ability.BATCHES
 # These are the seconds that one model usually takes, for planning before the method is loaded.
 _SAMPLER_SECONDS = 1.0
-_GATED_SECONDS = 0.02
 
 
 @dataclass(eq=False)
@@ -71,16 +68,6 @@ class Networks:
     def lazy_sampler(self) -> Method:
         return Lazy("gnn", _SAMPLER, _SAMPLER_SECONDS, self.method)
 
-    def rough_methods(self) -> tuple[Method, ...]:
-        """Give the gated network if it is tuned, since only then are its bars calibrated.
-
-        The shipped network's bars are too narrow on some families, so they must not end a query
-        that asks for an accuracy.
-        """
-        if not is_tuned(self.checkpoint):
-            return ()
-        return (Lazy("gated", _GATED, _GATED_SECONDS, partial(self.method, 0)),)
-
 
 @cache
 def _shipped(name: str, device: str) -> Networks:
@@ -107,8 +94,7 @@ def checkpoint_strategy(
         raise ValueError(f"replicas must be at most {_MOST_REPLICAS}, not {replicas!r}")
     networks = Networks.of(source, device)
     method = networks.method(replicas)
-    rough = networks.rough_methods() if Ability.DRAWS in method.abilities else ()
-    return Strategy(name, (method,), rough=rough, check=getattr(method, "check", None))
+    return Strategy(name, (method,), check=getattr(method, "check", None))
 
 
 def module_strategy(name: str, module: "Module", mapping: str, device: str) -> Strategy:

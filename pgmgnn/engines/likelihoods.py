@@ -154,13 +154,18 @@ class LikelihoodCalls(FrameCalls):
         lowest = np.where(is_empty, 0.0, -np.inf)
         highest = np.zeros(rows.size)
         has_bars = self._strategy.can(Ability.ERRORS)
-        if has_bars and whole.table.size and not exact.all():
-            lowest, highest = _frechet_bounds(rows, self._domain.cardinalities, whole)
-
+        stated = np.nan_to_num(answers.log_z_error + whole.log_z_error, nan=np.inf, posinf=np.inf)
         is_impossible = ratios == -np.inf
         ratios[is_impossible] = 0.0
         values = ratios.clip(lowest, highest)
-        stated = np.nan_to_num(answers.log_z_error + whole.log_z_error, nan=np.inf, posinf=np.inf)
+        if has_bars and whole.table.size and not exact.all():
+            sizes = self._domain.cardinalities
+            bars = 0.0 if whole.error is None else np.nan_to_num(whole.error[0], nan=1.0)
+            lowest, highest = _frechet_bounds(rows, sizes, whole.table[0], bars)
+            # Where the marginals are the sharper estimate, they are taken at their word.
+            by_marginals = ratios.clip(*_frechet_bounds(rows, sizes, whole.table[0], 0.0))
+            is_sharper = highest - lowest < 2 * stated
+            values = np.where(is_sharper, by_marginals, ratios.clip(lowest, highest))
         errors = np.maximum(stated if has_bars else 0.0, np.abs(values - ratios))
         errors = np.minimum(errors, np.maximum(values - lowest, highest - values))
         values[is_impossible] = -np.inf
@@ -168,13 +173,13 @@ class LikelihoodCalls(FrameCalls):
         return _Scores(values, errors, exact, answers.converged & whole.converged[0])
 
 
-def _frechet_bounds(rows: Rows, cardinalities: Ints, whole: Answers) -> tuple[Floats, Floats]:
+def _frechet_bounds(
+    rows: Rows, cardinalities: Ints, chances: Floats, bars: Floats | float
+) -> tuple[Floats, Floats]:
     """Bound each row's log probability by the marginals of its cells, within their errors.
 
     A row is no likelier than its rarest cell, and it fails no more often than all its cells do.
     """
-    chances = whole.table[0]
-    bars = 0.0 if whole.error is None else np.nan_to_num(whole.error[0], nan=1.0)
     states = starts(cardinalities[rows.variables])[:-1] + rows.values
     is_filled = rows.values != GAP
     least = 1 - (1 - chances + bars)[states].sum(axis=1, where=is_filled)

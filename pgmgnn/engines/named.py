@@ -52,8 +52,7 @@ class Auto(Engine):
         elimination = ExactSolver(_bytes(memory_limit), has_fallback=True)
         search = AnytimeSolver(maximising.mode_method)
         methods = MinimumCut(), elimination, summing.lazy_sampler(), search
-        rough = summing.rough_methods()
-        super().__init__(model, Strategy("auto", methods, elimination, rough=rough))
+        super().__init__(model, Strategy("auto", methods, elimination))
 
 
 class Exact(Engine):

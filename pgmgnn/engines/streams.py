@@ -16,10 +16,9 @@ from pgmgnn.engines.reporting import report
 from pgmgnn.engines.results import Marginals
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.execution import progress
-from pgmgnn.execution.parts import requisite
+from pgmgnn.execution.parts import affords_a_plan, requisite
 from pgmgnn.execution.strategy import Strategy
-from pgmgnn.filtering.choice import first_filter, is_narrow
-from pgmgnn.filtering.replay import last_step
+from pgmgnn.filtering.choice import first_filter, is_narrow, last_step
 from pgmgnn.methods.method import Ability, MarginalEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.dynamic import Template
@@ -238,6 +237,8 @@ class StreamCalls(DistributionCalls):
         ):
             return False
         posterior = given.posterior
+        if not affords_a_plan(posterior, budget):
+            return True
         part = requisite(posterior, posterior.flags(targets))[0].factors
         with suppress(TooLargeError):
             if part.num_variables:

@@ -23,6 +23,7 @@ from pgmgnn.io.factor_model import FactorModel
 from pgmgnn.methods.anytime import MAX_PRODUCT, AnytimeSolver
 from pgmgnn.methods.bp import BeliefPropagation
 from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.general import GeneralSolver
 from pgmgnn.methods.sampling_job import SamplingJob
 from pgmgnn.model.arrays import starts
 from pgmgnn.model.dynamic import Template
@@ -93,13 +94,14 @@ def propagate() -> None:
 
 
 def sample() -> None:
-    guided = Auto(grid(4, 2, Potts(0.1)), memory_limit=1)
+    chains = Strategy("sampler", (GeneralSolver(ensemble.Effort(0.01)),), ExactSolver(1))
+    guided = Engine(grid(4, 2, Potts(0.1)), chains)
     guided.predict_probability(rows(range(6)), show_progress=False, max_error=0.5)
     ensemble.warm_up()
 
 
 def survey() -> None:
-    """What the sampler's method does before and after its network weighs the chains."""
+    """What the sampler's method does before and after the chains run."""
     for model in grid(14, 3), network(120):
         factors = prune(model.factors).factors
         job = SamplingJob(factors, with_factors=True)

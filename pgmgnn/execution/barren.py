@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from pgmgnn.costs import COSTS
 from pgmgnn.errors import TooLargeError
-from pgmgnn.execution.parts import split
+from pgmgnn.execution.parts import affords_a_plan, split
 from pgmgnn.execution.plan import Forward, Part
 from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.exact import ExactSolver, limited
@@ -58,7 +58,10 @@ Group = tuple[Submodel, ExactSolver]
 def _plan_network(
     posterior: Posterior, barren: Flags, strategy: Strategy, budget: Budget
 ) -> tuple[list[Group], Flags]:
-    if (exact := strategy.elimination) is not None:
+    exact = strategy.elimination
+    if (exact is None or exact.has_fallback) and not affords_a_plan(posterior, budget):
+        return [], barren
+    if exact is not None:
         try:
             return _plan_all(exact, _Cover(posterior, barren), budget), posterior.flags([])
         except TooLargeError:

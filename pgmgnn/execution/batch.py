@@ -1,6 +1,7 @@
 """Rows on their way through the methods. Each keeps its best answer, and leaves when it is done."""
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,9 @@ SolveRows = Callable[..., Answers]  # It takes rows, and a budget by name.
 
 # The rows of a chunk have about this many states in all at most, which bounds its memory.
 _CHUNK_STATES = 2**21
+_ROWS_PER_AUDIT = 8  # Each time the rows multiply by this, one more is checked.
+_AUDIT_SHARE = 0.2  # of the time
+AUDIT_ERROR = 0.04  # that a check works to, in probability or in nats
 
 
 class Batch:
@@ -41,6 +45,38 @@ class Batch:
     def run(self, solve: SolveRows, seconds_per_row: float, enough: float) -> None:
         """Offer the pending rows to a method. A row is done once its error is at most `enough`."""
         self.pending = self._improve(solve, seconds_per_row, self.pending, enough)
+
+    def run_audited(
+        self, solve: SolveRows, seconds_per_row: float, enough: float, check: SolveRows
+    ) -> None:
+        """As `run`, but a few rows are solved again by `check`. A dispute withdraws every bar.
+
+        A mode that the method has missed lowers its log Z, so the least likely rows are checked.
+        """
+        offered = self.pending
+        whole = self._budget
+        self._budget = whole.share(1 - _AUDIT_SHARE)
+        self.run(solve, seconds_per_row, enough)
+        self._budget = whole
+        answers = self.answers
+        own = offered[self._errors()[offered] < 1]
+        own = own[np.isfinite(answers.log_z_error[own])]
+        if not len(own):
+            return
+        count = 1 + int(math.log(len(own), _ROWS_PER_AUDIT))
+        chosen = own[np.argsort(answers.log_z[own], kind="stable")[:count]]
+        checks = check(
+            self._rows.take(chosen), budget=whole.share(_AUDIT_SHARE if len(self.pending) else 1)
+        )
+        gaps = np.abs(checks.table - answers.table[chosen]).max(axis=1, initial=0.0)
+        # A check with a wide bar confirms nothing, so it excuses only a small gap.
+        allowed = answers.largest_errors()[chosen] + checks.largest_errors().clip(max=AUDIT_ERROR)
+        log_z_bars = answers.log_z_error[chosen] + checks.log_z_error + AUDIT_ERROR
+        is_short = checks.log_z - answers.log_z[chosen] > 2 * log_z_bars
+        if (gaps > 2 * allowed).any() or is_short.any():
+            answers.withdraw_bars(own)
+            self._on_rows(-int(self._rows.weights[np.setdiff1d(own, self.pending)].sum()))
+            self.pending = np.union1d(self.pending, own)
 
     def finish(self, solve: SolveRows, seconds_per_row: float) -> None:
         """Give the last method each row that has no answer, and then the worst while time lasts."""

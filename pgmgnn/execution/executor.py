@@ -18,7 +18,7 @@ import numpy as np
 from pgmgnn.costs import COSTS
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.execution import progress
-from pgmgnn.execution.batch import Batch
+from pgmgnn.execution.batch import AUDIT_ERROR, Batch
 from pgmgnn.execution.chunks import map_chunks
 from pgmgnn.execution.parts import size_of
 from pgmgnn.execution.plan import Part, Plan, Solution
@@ -58,7 +58,12 @@ def execute(
     enough = question.max_error or (0.0 if is_hurried else math.inf)
     while len(batch.pending) and (shared := next(plans, None)):
         seconds = shared.solver.seconds_per_row(rows.take(batch.pending))
-        batch.run(partial(_solve_together, question, shared), seconds, enough)
+        solve = partial(_solve_together, question, shared)
+        if Ability.NEEDS_AUDIT in shared.method.abilities:
+            check = partial(_solve_apart, question.to_within(AUDIT_ERROR), prior, strategy)
+            batch.run_audited(solve, seconds, enough, check)
+        else:
+            batch.run(solve, seconds, enough)
     apart = partial(_solve_apart, question, prior, strategy)
     batch.finish(apart, _seconds_apart(question, prior, strategy))
     return batch.answers

@@ -9,7 +9,7 @@ from pgmgnn.elimination.reduction import fringe
 from pgmgnn.errors import TooLargeError
 from pgmgnn.methods.exact import limited
 from pgmgnn.model.arrays import Flags
-from pgmgnn.runtime.budget import FIXED_WORK
+from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.simplify.relevance import Posterior, connected_to
 from pgmgnn.simplify.submodel import Submodel
 
@@ -53,6 +53,12 @@ def split(model: Submodel, eliminates: bool) -> tuple[Submodel | None, list[Subm
     pieces = model.split(np.where(is_hard, np.cumsum(is_hard) - 1, count)[part])
     easy = pieces[count] if len(pieces) > count else None
     return easy, sorted(pieces[:count], key=size_of)
+
+
+def affords_a_plan(posterior: Posterior, budget: Budget) -> bool:
+    """Whether there is time to look for an exact plan, and still to answer if there is none."""
+    seconds = COSTS.planning_seconds_per_edge * len(posterior.factors.edge_variable)
+    return seconds < max(budget.remaining() / 4, COSTS.least_seconds)
 
 
 def size_of(model: Submodel) -> int:

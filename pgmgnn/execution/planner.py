@@ -17,7 +17,7 @@ from pgmgnn.costs import COSTS
 from pgmgnn.elimination.levelling import levelled
 from pgmgnn.errors import TooLargeError
 from pgmgnn.execution.barren import plan_barren
-from pgmgnn.execution.parts import requisite, size_of, split
+from pgmgnn.execution.parts import affords_a_plan, requisite, size_of, split
 from pgmgnn.execution.plan import Part, Plan
 from pgmgnn.execution.question import Question, RowQuestion
 from pgmgnn.execution.strategy import Strategy
@@ -39,6 +39,7 @@ _BYTES_PER_STATE = 80  # for pruning's index arrays, and the answer
 class RowPlan(NamedTuple):
     """One method's plan for all the rows that observe the same variables."""
 
+    method: Method
     conditioning: Conditioning
     solver: RowSolver
 
@@ -79,7 +80,7 @@ def _plan_rows(
         places = conditioning.variables.searchsorted(question.variables[is_free])
         task = RowTask(question.ability, places, question.needs_log_z)
         solver = cast(RowMethod, method).planned_for_rows(conditioning, task, is_many)
-        return RowPlan(conditioning, solver)
+        return RowPlan(method, conditioning, solver)
     return None
 
 
@@ -106,7 +107,8 @@ def plan_model(question: Question, given: Posterior, strategy: Strategy, budget:
         parts = _plan_parts(question, model, methods, budget)
         return Plan(given, posterior, model, is_whole, parts)
 
-    if Ability.EXACT in methods[0].abilities:
+    has_time = affords_a_plan(posterior, budget) or len(methods) == 1
+    if Ability.EXACT in methods[0].abilities and has_time:
         # Barren variables need no step of their own where elimination has room for them too.
         model, is_whole = requisite(posterior, scope)
         with suppress(TooLargeError):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -84,6 +84,10 @@ class RowQuestion(Question[Found]):
     def stack(self, estimates: list[Found | None], prior: Posterior, rows: Rows) -> Answers:
         """The answers of rows that were solved apart."""
         return Answers.stacked(list(estimates), self.blank(prior))
+
+    def to_within(self, max_error: float) -> Self:
+        """The same question with another `max_error`, if it has a use for one."""
+        return self
 
     def errors(self, answers: Answers) -> np.ndarray:
         """For each row, the error that `max_error` bounds."""

@@ -17,8 +17,6 @@ class Strategy:
     methods: tuple[Method, ...]  # the preferred first
     # The member of `methods` that eliminates within the engine's own limits, if it has one.
     elimination: ExactSolver | None = None
-    # These are fast and rough. They go before a sampler where a rough answer may be enough.
-    rough: tuple[Method, ...] = ()
     must_settle: bool = False  # whether to warn of an iteration that does not
     check: Callable[[FactorModel], None] | None = None  # It raises for a model that it cannot take.
 
@@ -68,7 +66,7 @@ class Strategy:
                 lineup.append(HurriedPropagation())
             if samples:
                 lineup.append(GuidedSampler())
-            return [*lineup, *self.rough, *others, *exact]
+            return [*lineup, *others, *exact]
         if samples and not exact:
             # A sampler would only estimate, and more slowly, what is this small.
             return [limited(per_variable=COSTS.small_work_per_variable), *others]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, unobserved
 from pgmgnn.engines.reporting import report
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.execution.progress import Progress
-from pgmgnn.inference.causal import adjustment_term
 from pgmgnn.inference.deferred import DeferredJoint
 from pgmgnn.io.to_pgmpy import to_factor
 from pgmgnn.model.arrays import Ints
@@ -90,19 +88,14 @@ class Adapter(Engine, Inference):
         try:
             with Progress(show_progress):
                 return self._joint(given, positions, budget, max_error)
-        except ImpossibleEvidenceError:
-            names = [domain.variables[at] for at in positions]
-            if (
-                do
-                or (
-                    term := adjustment_term(
-                        partial(Adapter.query, self), self._model, names, evidence
-                    )
-                )
-                is None
-            ):
+        except ImpossibleEvidenceError as error:
+            if do or self._prior.dag is None:
                 raise
-            return term
+            # pgmpy's `CausalInference` hands over each intervention as plain evidence.
+            raise ImpossibleEvidenceError(
+                f"{error}; if a variable was set and not seen, as in pgmpy's CausalInference, "
+                "give it to this engine's query as do="
+            ) from None
 
     def _joint(
         self, given: Given, positions: Ints, budget: Budget, max_error: float | None

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from pgmgnn.costs import COSTS
-from pgmgnn.elimination.eliminate import Elimination
 from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.methods.exact import CoreSolver, ExactSolver
 from pgmgnn.methods.method import Ability, MarginalEstimate, Method, ModeEstimate, each_possible
-from pgmgnn.model.arrays import Floats, Ints, owners
+from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.networks.estimator.inputs import Inputs
 from pgmgnn.networks.estimator.network import Estimator
 from pgmgnn.networks.network import passes, predicting
 from pgmgnn.propagation.fitting import fitted
+from pgmgnn.propagation.gauge import canonical
 from pgmgnn.propagation.modes import SETTLED, Modes, two_modes
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.memory import require_memory
@@ -47,7 +47,7 @@ class Core(NamedTuple):
     modes: Modes
 
     @staticmethod
-    def of(factors: Factors) -> "Core | None":
+    def of(factors: Factors, network: Estimator) -> "Core | None":
         """Reduce a pruned model and run BP on its core. A forest has none, and gives None."""
         if COSTS.reduces and factors.is_shared and is_reducible(factors):
             return None
@@ -55,20 +55,18 @@ class Core(NamedTuple):
         reduction = reduce(factors) if COSTS.reduces else Reduction(factors.unshared(), [])
         if not reduction.core.num_factors:
             return None
+        if network.is_canonical:
+            reduction = replace(reduction, core=canonical(reduction.core))
         return Core(factors, reduction, two_modes(reduction.core))
 
     def inputs(self, device: torch.device) -> Inputs:
         return Inputs.of(self.reduction.core, self.modes, device)
 
-    def states(self) -> Ints:
-        """For each of the core's states, the whole model's."""
-        states = np.arange(len(self.whole.unary))
-        for step in self.reduction.steps:
-            if isinstance(step, Elimination):
-                states = states[step.kept[owners(step.original.state_start)]]
-            else:
-                states = states[step.state_target >= 0]
-        return states
+    def carried(self, errors: Floats) -> Floats:
+        """From an error for each of the core's states to one for each of the whole model's."""
+        of_variables = errors[self.reduction.core.state_start[:-1]]
+        carried = self.reduction.expand_errors(self.modes.first, of_variables)
+        return carried.repeat(self.whole.cardinalities)
 
 
 class Answer(NamedTuple):
@@ -129,12 +127,12 @@ class GatedMethod(Method):
         values = decode(factors, np.log(estimate.probabilities + 1e-300), entries)
         return ModeEstimate(values, converged=estimate.converged)
 
-    def if_familiar(self, factors: Factors) -> MarginalEstimate | None:
-        """Give the marginals of a loopy model, if it is like those that the network has seen."""
-        if (core := Core.of(factors)) is None:
-            return None
-        (answer,) = self.answers([core])
-        return self._with_errors(core, answer) if answer.is_familiar else None
+    def predict(self, factors: Factors) -> Floats:
+        """Give the marginals of a pruned model, with no bars."""
+        (estimate,) = self._estimates([factors])
+        if estimate is None:
+            raise ImpossibleEvidenceError
+        return estimate.probabilities
 
     def answers(
         self, cores: Sequence[Core], with_factors: bool = False, is_cautious: bool = False
@@ -162,7 +160,7 @@ class GatedMethod(Method):
         self, batch: Sequence[Factors], with_factors: bool = False
     ) -> list[MarginalEstimate | None]:
         def prepare(factors: Factors) -> Core | MarginalEstimate:
-            if (core := Core.of(factors)) is not None:
+            if (core := Core.of(factors, self.network)) is not None:
                 return core
             solve = CoreSolver().factor_marginals if with_factors else CoreSolver().estimate
             return solve(factors, FIXED_WORK)
@@ -225,10 +223,7 @@ def _error_between_modes(core: Core) -> Floats:
     error = np.sqrt(np.abs(mixed - first) * np.abs(mixed - other))
     has_more_states = (factors.cardinalities > 2).repeat(factors.cardinalities)
     error = np.where(has_more_states, np.abs(first - other), error)
-    error = _SHARE_BETWEEN_MODES * largest_per_variable(factors, error)
-    whole = np.full(len(core.whole.unary), error.mean())
-    whole[core.states()] = error
-    return whole
+    return core.carried(_SHARE_BETWEEN_MODES * largest_per_variable(factors, error))
 
 
 def _or_bp(core: Core, inputs: Inputs, states: Floats, is_familiar: bool) -> Floats:
@@ -256,7 +251,4 @@ def _whole_answer(
         beliefs = core.reduction.expand(beliefs._replace(entries=fitted(factors, beliefs)))
     if core.whole.is_shared and len(beliefs.entries) != len(core.whole.log_table):
         beliefs = beliefs._replace(entries=core.whole.pooled(beliefs.entries))
-    # A variable that was summed out is as doubtful as the core is on the whole.
-    whole_doubt = np.full(len(core.whole.unary), np.sqrt(np.mean(doubt**2)))
-    whole_doubt[core.states()] = doubt
-    return Answer(beliefs, whole_doubt, core.modes.log_z, is_familiar)
+    return Answer(beliefs, core.carried(doubt), core.modes.log_z, is_familiar)

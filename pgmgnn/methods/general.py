@@ -1,7 +1,8 @@
 """The sampler's method: reduce, propagate, look for modes, sample, and weigh it all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,23 +17,25 @@ from pgmgnn.methods.method import (
     ModeEstimate,
     each_possible,
 )
-from pgmgnn.methods.sampling_job import SamplingJob
+from pgmgnn.methods.sampling_job import Guide, SamplingJob
 from pgmgnn.model.arrays import Flags, Floats, Ints, owners
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Beliefs, Factors
-from pgmgnn.networks.general.answer import Answer, answer
-from pgmgnn.networks.general.draws import chosen, draw_core
-from pgmgnn.networks.general.network import GeneralNetwork
 from pgmgnn.propagation.fitting import fitted
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
+from pgmgnn.sampling.answer import Answer
+from pgmgnn.sampling.draws import chosen, draw_core
 from pgmgnn.sampling.ensemble import Effort
+from pgmgnn.sampling.regions import hard_region, with_region
 from pgmgnn.sampling.run import blend
 from pgmgnn.search.decoding import decode
+from pgmgnn.simplify.pruning import prune
 
 # A search follows the decoding of a mode, so that takes only a share of the time or the work.
 _SHARE_FOR_MODE = 0.3
 _SCALE_FOR_MODE = 0.25
 _SECONDS_PER_DRAWN_VALUE = 2e-8
+_SHARE_BEFORE_CORNER = 0.6
 _MOST_COUNTED = 2000  # draws, to see how well a pool of states follows the answer
 
 # Towards an accuracy, each round of sampling is this many times as long as the last.
@@ -47,15 +50,22 @@ _PATIENT_SECONDS = 5.0
 _LEAST_FALL = 0.75
 _LONGEST_SECONDS = 60.0  # of a round, without a deadline
 
+# What ran, by whether the network did and whether the chains did.
+_NAMES = {
+    (True, True): "gnn",
+    (False, True): "sampler",
+    (True, False): "gated",
+    (False, False): "bp",
+}
+
 
 @dataclass(frozen=True)
 class GeneralSolver(Method):
-    """Marginals with error bars, by tempered chains and a network that weighs them.
+    """Marginals with error bars, which a network predicts and tempered chains check and refine.
 
     Attributes:
-        network: Weighs the chains and BP, and states the error.
         effort: How long to sample without a deadline.
-        guide: From a pruned model to a probability for each state. BP and chains start there too.
+        guide: The network. Without one, BP's beliefs stand in for its prediction.
     """
 
     name = "gnn"
@@ -69,21 +79,14 @@ class GeneralSolver(Method):
         | Ability.MORE_TIME
     )
 
-    network: GeneralNetwork
     effort: Effort
-    guide: Callable[[Factors], Floats] | None = None
+    guide: Guide | None = None
 
     def seconds(self, factors: Factors) -> float:
         return self.effort.scale + super().seconds(factors)
 
     def marginals(self, batch: Sequence[Factors], budget: Budget) -> list[MarginalEstimate | None]:
-        def solve(factors: Factors) -> MarginalEstimate:
-            job = SamplingJob(factors, self.guide)
-            if not job.run(self.effort, budget):
-                return CoreSolver().estimate(factors, FIXED_WORK)
-            return _estimate(job, self._answer(job))
-
-        return each_possible(solve, batch)
+        return each_possible(partial(self._marginals, budget=budget, with_factors=False), batch)
 
     def marginals_within(
         self, factors: Factors, wanted: Flags, max_error: float, budget: Budget
@@ -106,10 +109,8 @@ class GeneralSolver(Method):
         job = SamplingJob(factors, self.guide)
         if not job.start(self.effort, budget, _FIRST_SECONDS):
             return CoreSolver().estimate(factors, FIXED_WORK)
-        if job.is_plain or not job.has_time_to_sample(budget):
-            found = self._answer(job.without_samples(budget))
-            if found.error[wanted].max(initial=0) <= max_error:
-                return _estimate(job, found)
+        if not job.has_time_to_sample(budget):
+            return _estimate(job, job.without_samples(budget).answer())
 
         seconds = max(_FIRST_SECONDS, job.least_seconds)
         worst: list[float] = []  # the largest wanted error, after each round
@@ -118,10 +119,13 @@ class GeneralSolver(Method):
             # The last round takes all the time that is left, rather than leave too little.
             share = 1.0 if budget.remaining() < 2 * seconds else seconds / budget.remaining()
             job.go_on(seconds, replace(budget, seed=budget.seed + 2**32 * len(worst)).share(share))
-            found = self._answer(job)
-            error = np.maximum(found.error, floor) if floor.any() else _FIRST_MARGIN * found.error
+            found = job.answer()
+            if job.findings.runs and job.may_have_a_corner:
+                found = self._with_corner(job, found, Effort(seconds), budget.share(share))
+            stated = found.estimate.error
+            error = np.maximum(stated, floor) if floor.any() else _FIRST_MARGIN * stated
             if job.findings.runs:
-                floor = found.error / (_FASTEST_FALL * np.sqrt(_GROWTH))
+                floor = stated / (_FASTEST_FALL * np.sqrt(_GROWTH))
             worst.append(error[wanted].max(initial=0))
             is_reached = worst[-1] <= max_error
             if (
@@ -129,17 +133,13 @@ class GeneralSolver(Method):
                 or _is_futile(worst, seconds, budget)
                 or not job.has_time_to_sample(budget)
             ):
-                return _estimate(job, found._replace(error=error.clip(max=1)))
+                error = error.clip(max=1)[owners(factors.state_start)]
+                return replace(_estimate(job, found), error=error)
             seconds *= _GROWTH
 
     def factor_marginals(self, factors: Factors, budget: Budget) -> MarginalEstimate:
         """The beliefs of the chains, or else of BP, fitted to the marginals of the answer."""
-        job = SamplingJob(factors, self.guide, with_factors=True)
-        if not job.run(self.effort, budget):
-            return CoreSolver().factor_marginals(factors, FIXED_WORK)
-        found = self._answer(job)
-        beliefs = Beliefs(found.probabilities, job.reduction.expand(found.beliefs).entries)
-        return replace(_estimate(job, found), entries=fitted(factors, beliefs))
+        return self._marginals(factors, budget, with_factors=True)
 
     def draws(self, factors: Factors, count: int, budget: Budget) -> DrawEstimate:
         """States of the chains, or draws that follow BP if there is no time for chains.
@@ -154,7 +154,7 @@ class GeneralSolver(Method):
         job = SamplingJob(factors, self.guide)
         if not job.run(replace(self.effort, draws=count), budget):
             return CoreSolver().draws(factors, count, Budget(seed=budget.seed))
-        found = self._answer(job)
+        found = job.answer()
         random = np.random.default_rng(budget.seed)
         pool, chances = draw_core(job.findings, found, count, budget, random)
         rows = chosen(chances, count, random)
@@ -166,8 +166,10 @@ class GeneralSolver(Method):
             followed = job.reduction.expand(found.beliefs).states
         else:
             followed = _frequencies(job, pool, chances, random)
-        gaps = np.maximum.reduceat(np.abs(followed - found.probabilities), factors.state_start[:-1])
-        error = (found.error + gaps).clip(max=1)[owners(factors.state_start)]
+        gaps = np.maximum.reduceat(
+            np.abs(followed - found.estimate.probabilities), factors.state_start[:-1]
+        )
+        error = (found.estimate.error + gaps).clip(max=1)[owners(factors.state_start)]
         return DrawEstimate(values, converged=found.converged, error=error)
 
     def mode(self, factors: Factors, budget: Budget) -> ModeEstimate:
@@ -180,21 +182,53 @@ class GeneralSolver(Method):
         values = reduction.expand_values(np.zeros(0, np.int64))
         return checked(factors, values, reduction.core.constant, "exact")
 
+    def _marginals(self, factors: Factors, budget: Budget, with_factors: bool) -> MarginalEstimate:
+        job = SamplingJob(factors, self.guide, with_factors=with_factors)
+        # Time is kept back for a hard corner. If there is none, the chains go on.
+        first = budget.share(_SHARE_BEFORE_CORNER)
+        has_two_turns = job.may_have_a_corner and job.has_time_to_sample(first.share(0.5))
+        if not job.run(self.effort, first if has_two_turns else budget):
+            solve = CoreSolver().factor_marginals if with_factors else CoreSolver().estimate
+            return solve(factors, FIXED_WORK)
+        found = job.answer()
+        if has_two_turns and job.findings.runs:
+            refined = self._with_corner(job, found, self.effort, budget)
+            if refined is found and budget.is_timed:
+                job.go_on(budget.remaining(), replace(budget, seed=budget.seed + 2**32))
+                refined = job.answer()
+            found = refined
+        if not with_factors:
+            return _estimate(job, found)
+        entries = job.reduction.expand(found.beliefs).entries
+        beliefs = Beliefs(found.estimate.probabilities, entries)
+        return replace(_estimate(job, found), entries=fitted(factors, beliefs))
+
+    def _with_corner(
+        self, job: SamplingJob, found: Answer, effort: Effort, budget: Budget
+    ) -> Answer:
+        """The same answer, with any hard region of the core solved again on its own."""
+        if (region := hard_region(job.findings)) is None:
+            return found
+        pruning = prune(region.factors.unshared())
+        alone = replace(self, effort=effort)._marginals(pruning.factors, budget, with_factors=True)
+        assert alone.entries is not None
+        beliefs = pruning.expand(Beliefs(alone.probabilities, alone.entries))
+        error = np.zeros(len(beliefs.states))
+        error[pruning.state_target >= 0] = 0.0 if alone.error is None else alone.error
+        return with_region(found, region, beliefs, error, job.factors, job.reduction)
+
     def _decode(self, core: Factors, budget: Budget) -> Ints:
         job = SamplingJob(core, with_factors=not core.is_shared, reduces=False)
         effort = Effort(self.effort.scale * _SCALE_FOR_MODE)
         if not job.run(effort, budget.share(_SHARE_FOR_MODE), needs_possible=False):
             return ExactSolver().mode(core, FIXED_WORK).values
-        found = self._answer(job)
+        found = job.answer()
         if core.is_shared:
-            return best_unaries(core._replace(unary=found.probabilities))
+            return best_unaries(core._replace(unary=found.estimate.probabilities))
         # A little of BP keeps the entries that no chain has visited within reach.
         entries = blend(found.beliefs, job.findings.bp.beliefs, 0.1).entries
         logits = np.where(np.isfinite(core.log_table), np.log(entries + 1e-300), -np.inf)
-        return decode(core, np.log(found.probabilities), logits, budget)
-
-    def _answer(self, job: SamplingJob) -> Answer:
-        return answer(self.network, job.factors, job.reduction, job.findings)
+        return decode(core, np.log(found.estimate.probabilities), logits, budget)
 
 
 def _is_futile(worst: list[float], seconds: float, budget: Budget) -> bool:
@@ -215,12 +249,11 @@ def _frequencies(
 
 
 def _estimate(job: SamplingJob, found: Answer) -> MarginalEstimate:
-    is_sampled = bool(job.findings.runs)
     return MarginalEstimate(
-        found.probabilities,
-        found.log_z,
-        converged=found.converged if is_sampled else job.is_plain,
-        method="gnn" if is_sampled else "bp",
-        error=found.error[owners(job.factors.state_start)],
-        log_z_error=found.log_z_error,
+        found.estimate.probabilities,
+        found.estimate.log_z,
+        converged=found.converged,
+        method=_NAMES[job.findings.guess is not None, bool(job.findings.runs)],
+        error=found.estimate.error[owners(job.factors.state_start)],
+        log_z_error=found.estimate.log_z_error,
     )

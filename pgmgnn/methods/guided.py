@@ -35,7 +35,7 @@ _SECONDS_PER_ENTRY = 3e-7
 @dataclass(frozen=True)
 class GuidedSampler(Method):
     name = "importance"
-    abilities = Ability.ERRORS
+    abilities = Ability.ERRORS | Ability.NEEDS_AUDIT
     row_abilities = Ability.MARGINALS
 
     def planned_for_rows(

@@ -14,7 +14,6 @@ from pgmgnn.sampling.ensemble import Effort
 if TYPE_CHECKING:
     from pgmgnn.methods.gated import GatedMethod
     from pgmgnn.networks.estimator.network import Estimator
-    from pgmgnn.networks.general.network import GeneralNetwork
     from pgmgnn.networks.ising import IsingNetwork
     from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 
@@ -29,19 +28,14 @@ def main_method(checkpoint: Checkpoint, device: str, replicas: int | None = None
     """
     if replicas is not None and checkpoint.architecture != SAMPLING:
         raise ValueError("only the general network has replicas")
-    if replicas == 0:
-        return gated_method(checkpoint, device)
-    network = to_network(checkpoint, device)
     if checkpoint.architecture == SAMPLING:
         from pgmgnn.methods.general import GeneralSolver
 
-        weighing = cast("GeneralNetwork", network)
-        effort = Effort((replicas or _USUAL_REPLICAS) / _USUAL_REPLICAS)
-        if not is_tuned(checkpoint):
-            return GeneralSolver(weighing, effort)
-        from pgmgnn.methods.tuned import TunedSampler
-
-        return TunedSampler(weighing, effort, gated=gated_method(checkpoint, device))
+        gated = gated_method(checkpoint, device)
+        if replicas == 0:
+            return gated
+        return GeneralSolver(Effort((replicas or _USUAL_REPLICAS) / _USUAL_REPLICAS), gated)
+    network = to_network(checkpoint, device)
     if checkpoint.architecture == "annealed-map":
         from pgmgnn.methods.annealed import AnnealedSolver
 

@@ -41,6 +41,7 @@ class Ability(Flag):
     EXACT = auto()  # Its answers are exact, or it declines.
     ERRORS = auto()  # Its marginals are exact, or say how wrong they may be.
     MORE_TIME = auto()  # Its marginals can use a deadline and a seed.
+    NEEDS_AUDIT = auto()  # Its bars for rows rest on BP, so chains must check a few of them.
     BATCHES = auto()  # It is faster for being given many models in one call of `marginals`.
     PARTS = auto()  # Each connected part gets its own answer, so a model need not be split.
     WHOLE_MODEL = auto()  # It reads the model as it was given, with the evidence in its unaries.

@@ -77,6 +77,11 @@ class Answers:
         if found.counts is not None:
             self.counts = found.counts if self.counts is None else self.counts + found.counts
 
+    def withdraw_bars(self, rows: Ints) -> None:
+        self._errors()[rows] = self._errors()[rows] > 0
+        self.log_z_error[rows] = np.inf
+        self.converged[rows] = False
+
     def largest_errors(self) -> Floats:
         """For each row, the largest error of any probability."""
         if self.error is None:

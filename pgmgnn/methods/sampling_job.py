@@ -1,42 +1,53 @@
 """The sampler's work on one model: which steps it takes, and the time that each one gets."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from pgmgnn.costs import COSTS
 from pgmgnn.elimination.reduction import Reduction, is_reducible, reduce
-from pgmgnn.model.arrays import Floats, owners
+from pgmgnn.errors import TooLargeError
+from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
-from pgmgnn.networks.general.findings import Findings, add_samples, survey
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import require_memory
+from pgmgnn.sampling.answer import Answer, answer
 from pgmgnn.sampling.blocks import choose_limit
 from pgmgnn.sampling.ensemble import Effort, is_beyond_fixed_work, least_seconds
+from pgmgnn.sampling.findings import Findings, add_samples, survey
 from pgmgnn.sampling.fixed_points import LARGE_SLOTS
-from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan
+from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan, site_plan
 from pgmgnn.sampling.run import NoPossibleStateError
 from pgmgnn.sampling.target import Target, as_target
 from pgmgnn.search.feasibility import possible_state
-from pgmgnn.simplify.pruning import Pruning
 
 # Each estimate must be carried back through a reduction, so a large model's has to pay for that.
 _MANY_FACTORS = 20_000
 _WORTHWHILE_FRINGE = 0.1  # of the variables
-# A core with more entries than this gets more work in proportion, up to a point.
+# A core with more entries or variables than these gets more work in proportion, up to a point.
 _USUAL_ENTRIES = 100_000
+_MANY_VARIABLES = 5000
 _MOST_SCALED = 3
+_USUAL_VARIABLES = 2000  # A core with more is searched for a hard corner.
 _BYTES_PER_STATE = 1500
-_PLAIN_SWEEPS = 48  # BP that settles this soon on a large core is far from any critical point.
 # With less time than this, finding no possible state says little, and BP answers with full bars.
 _SECONDS_TO_GIVE_UP = 1.0
 _LEAST_LEFT = 0.65  # of the least time to sample, once BP and the search have had their share
 _SHARE_BEFORE_DRAWING = 0.6  # of the time, where draws must come from BP
 _CLOSING_WITH_RUNS = 4  # Closing takes this many times as long with runs to read as without.
-_SECONDS_FOR_GUIDE = 5e-6  # that must be left for each slot of the model
+# The network may take this share of the time, if chains follow and if not.
+_NETWORK_SHARE = {True: 0.2, False: 0.7}
+
+
+class Guide(Protocol):
+    """A network that predicts the marginals, which the chains then check and refine."""
+
+    def seconds(self, factors: Factors) -> float: ...
+
+    def predict(self, factors: Factors) -> Floats: ...
 
 
 class SamplingJob:
@@ -47,7 +58,7 @@ class SamplingJob:
     def __init__(
         self,
         factors: Factors,
-        guide: Callable[[Factors], Floats] | None = None,
+        guide: Guide | None = None,
         *,
         with_factors: bool = False,
         reduces: bool = True,
@@ -62,10 +73,9 @@ class SamplingJob:
         self._limits: dict[float, tuple[int, bool]] = {}
 
     @property
-    def is_plain(self) -> bool:
-        """Whether BP's answer will do: the core is large, and each start soon led to one mode."""
-        is_simple = self.findings.modes.is_unique and self.findings.bp.sweeps <= _PLAIN_SWEEPS
-        return self._is_large and is_simple
+    def may_have_a_corner(self) -> bool:
+        """Whether a part of the core could be too small a share of it to get enough work."""
+        return self._core.num_variables > _USUAL_VARIABLES
 
     @cached_property
     def least_seconds(self) -> float:
@@ -101,22 +111,26 @@ class SamplingJob:
         core = self._core
         if not core.num_variables:
             return False
-        require_memory(core.footprint(per_entry=100, per_edge=400), "the general network")
+        require_memory(core.footprint(per_entry=100, per_edge=400), "the search for modes")
         self._may_give_up = budget.remaining() >= _SECONDS_TO_GIVE_UP
         will_sample = self._will_sample = self.has_time_to_sample(budget)
         if will_sample and not self._is_large and COSTS.reduces and self._limit(seconds)[1]:
             return False
         if effort.draws and not will_sample:
             budget = budget.share(_SHARE_BEFORE_DRAWING)
+        guess = self._guess(budget.remaining() if budget.is_timed else effort.scale)
         self.findings = survey(
             core,
-            effort,
+            effort.scale / self._size_factor,
             self._before_closing(budget, will_sample),
-            guide=self._guidance(budget),
+            guide=None if guess is None else guess[self.reduction.core_states()],
             with_factors=self._with_factors,
             will_sample=will_sample,
-        )
+        )._replace(guess=guess)
         return True
+
+    def answer(self) -> Answer:
+        return answer(self.factors, self.reduction, self.findings)
 
     def go_on(self, seconds: float, budget: Budget) -> None:
         """Sample for about this much longer, or up to the deadline."""
@@ -141,16 +155,20 @@ class SamplingJob:
     def _is_worth_sampling(self, effort: Effort, budget: Budget) -> bool:
         if budget.is_timed:
             return budget.remaining() > _LEAST_LEFT * self.least_seconds and self._will_sample
-        if effort.draws or not self._is_large:
-            return True
-        is_enough = self.is_plain and effort.scale <= _MOST_SCALED
-        return not (is_enough or is_beyond_fixed_work(self._core, effort))
+        return bool(effort.draws) or not (
+            self._is_large and is_beyond_fixed_work(self._core, effort)
+        )
 
     def _sample(self, effort: Effort, seconds: float, budget: Budget) -> None:
         plan = self._collapsed_plan
+        if plan is None and (plan := site_plan(self._target, seconds)):
+            # Each chain must forget its start, which takes as many sweeps at any size.
+            longer = np.clip(self._core.num_variables / _MANY_VARIABLES, 1, _MOST_SCALED)
+            effort = replace(effort, scale=effort.scale * longer)
         if plan is None:
             random = np.random.default_rng([budget.seed, 6])
             plan = block_plan(self._target, self._limit(seconds)[0], seconds, random)
+        plan = plan._replace(with_factors=self._with_factors)
         try:
             self.findings = add_samples(
                 self.findings, plan, effort, self._before_closing(budget, has_runs=True)
@@ -159,17 +177,13 @@ class SamplingJob:
             if self._may_give_up and not self.findings.possible:
                 raise
 
-    def _guidance(self, budget: Budget) -> Floats | None:
-        """The guide's beliefs in the states of the core."""
-        if self._guide is None or budget.remaining() < _SECONDS_FOR_GUIDE * self.factors.num_slots:
-            return None
-        beliefs = self._guide(self.factors)
-        for step in self.reduction.steps:
-            if isinstance(step, Pruning):
-                beliefs = beliefs[step.state_target >= 0]
-            else:
-                beliefs = beliefs[step.kept[owners(step.original.state_start)]]
-        return beliefs
+    def _guess(self, seconds: float) -> Floats | None:
+        """The network's marginals, if it fits the memory and its share of these seconds."""
+        guide = self._guide
+        if guide and guide.seconds(self._core) < _NETWORK_SHARE[self._will_sample] * seconds:
+            with suppress(TooLargeError):
+                return guide.predict(self.factors)
+        return None
 
     def _limit(self, seconds: float) -> tuple[int, bool]:
         if seconds not in self._limits:

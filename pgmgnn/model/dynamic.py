@@ -89,6 +89,24 @@ class Template:
         )
         return Model(Domain(sizes, names, states), whole, np.arange(len(cpds)), parameters=tied)
 
+    def parts(self) -> Ints:
+        """For each of a step's variables, the number of its connected part."""
+        from pgmgnn.model.union_find import components  # Reading a model should not load numba.
+
+        factors = self.two_slices.factors
+        return components(self.width, factors.edge_start, factors.edge_variable % self.width)
+
+    def part(self, variables: Ints) -> "Template":
+        """The network of these variables, in rising order. No arrow may join them to another."""
+        both = np.append(variables, variables + self.width)
+        factors = self.two_slices.factors
+        scopes = [both.searchsorted(factors.scope(cpd)).tolist() for cpd in both.tolist()]
+        tables = [factors.table(cpd) for cpd in both.tolist()]
+        two_slices = build(
+            Domain(factors.cardinalities[both]), scopes, tables, np.arange(len(both))
+        )
+        return Template(list(range(len(variables))), two_slices)
+
     def with_log_table(self, log_table: np.ndarray) -> "Template":
         factors = self.two_slices.factors._replace(log_table=log_table)
         return Template(self.names, replace(self.two_slices, factors=factors))

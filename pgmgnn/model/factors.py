@@ -109,6 +109,14 @@ class Factors(NamedTuple):
         """As two models do that differ only in their evidence."""
         return self.log_table is other.log_table
 
+    def largest(self, of_states: Floats) -> Floats:
+        """For each variable, the largest of its states' values."""
+        return np.maximum.reduceat(of_states, self.state_start[:-1])
+
+    def summed(self, of_states: Floats) -> Floats:
+        """For each variable, the sum of its states' values."""
+        return np.add.reduceat(of_states, self.state_start[:-1])
+
     def entry_factors(self) -> Ints:
         return owners(self.entry_start)
 

@@ -15,7 +15,6 @@ Value = TypeVar("Value")
 
 # Stored checkpoints refer to these names, so a name never changes its meaning.
 ARCHITECTURES = {
-    "general-sampling": "pgmgnn.networks.general.network:GeneralNetwork",
     "general-gated": "pgmgnn.networks.estimator.network:Estimator",
     "annealed-map": "pgmgnn.networks.vmpnn.annealed:AnnealedMaxProduct",
     "gated": "pgmgnn.networks.gated.network:GatedNetwork",

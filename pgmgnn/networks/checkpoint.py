@@ -15,8 +15,8 @@ from pgmgnn.model.domain import suggest
 from pgmgnn.runtime.files import PathLike, write_atomically
 
 FORMAT_VERSION = 2
-# Since version 2, a checkpoint for marginals holds a second network. Its settings and recipe stand
-# under this key, and the names of its weights start with it.
+# A checkpoint for marginals has its gated network's settings and recipe under this key, and the
+# names of its weights start with it. Any other weights in such a file are kept, but do not run.
 GATED = "gated"
 SAMPLING = "general-sampling"  # the architecture of "general"
 # The networks of these architectures are gone. Each maps to the shipped checkpoint that stands in.

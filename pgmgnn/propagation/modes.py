@@ -12,6 +12,7 @@ from scipy.special import expit
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.propagation.bethe import read_out
+from pgmgnn.propagation.gauge import main_effects, opposite
 from pgmgnn.propagation.schedule import Schedule, converge
 from pgmgnn.propagation.sweeps import sweep_pair_runs
 from pgmgnn.propagation.wiring import Wiring, softmax, total_messages, wire
@@ -54,13 +55,13 @@ def two_modes(factors: Factors) -> Modes:
     if residual >= SETTLED:
         return alone
 
-    opposite = np.minimum(-messages, _STRONGEST_START) - _STRONGEST_START
-    if _settle(wiring, opposite, _SECOND) >= SETTLED:
+    second = opposite(wiring.slot_start, messages, main_effects(factors), _STRONGEST_START)
+    if _settle(wiring, second, _SECOND) >= SETTLED:
         return alone
-    other = softmax(factors.state_start, total_messages(wiring, opposite))
+    other = softmax(factors.state_start, total_messages(wiring, second))
     if np.abs(other - first.states).max() < _LEAST_GAP:
         return alone
-    gain = float(read_out(wiring, opposite, with_factors=False).log_z.sum() - terms.sum())
+    gain = float(read_out(wiring, second, with_factors=False).log_z.sum() - terms.sum())
     mixed = expit(gain) * other + expit(-gain) * first.states
     return Modes(first, other, mixed, residual, log_z + float(np.logaddexp(0, gain)))
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pgmgnn.costs import COSTS
 from pgmgnn.elimination.forward import forward_sampler
 from pgmgnn.execution.executor import solve_one
 from pgmgnn.execution.plan import Part, Solution, joined_methods
@@ -33,6 +34,7 @@ _FEWEST_GIVEN = 16
 _GIVEN_CELLS = 2**20
 _STEP_ENTRIES = 2**18  # between two looks at the clock
 _MOST_STEP_ENTRIES = 2**25  # without a clock
+_SECONDS_PER_DRAWN_EDGE = 4e-6  # for the fewest draws that give an error
 _GIVEN_SHARE = 0.6  # of the time
 _TINY = np.finfo(float).tiny  # A state that pruning left is possible, so it never gets 0.
 
@@ -50,14 +52,20 @@ def with_barren(
     known = solution.states(lambda part: part.probabilities, settled=1.0)
     pieces = []
     for done, (network, posterior, variables) in enumerate(plan.forward):
-        if strategy.can(Ability.DRAWS):
-            share = budget.share(1 / (len(plan.forward) - done))
+        share = budget.share(1 / (len(plan.forward) - done))
+        least_seconds = _SECONDS_PER_DRAWN_EDGE * len(posterior.factors.edge_variable)
+        if (
+            strategy.can(Ability.DRAWS)
+            and share.at_least(COSTS.least_seconds).remaining() > least_seconds
+        ):
             estimate = _sampled(posterior, variables, strategy, share, max_error)
         else:
             assert posterior.dag is not None
             beliefs = known[network.states]
             beliefs = propagate_forward(posterior.factors, posterior.dag, variables, beliefs)
-            estimate = MarginalEstimate(beliefs, method="bp")
+            # Nothing has checked these beliefs.
+            error = np.ones(len(beliefs)) if strategy.can(Ability.ERRORS) else None
+            estimate = MarginalEstimate(beliefs, method="bp", error=error)
         model = posterior.ancestral(variables)
         estimate = replace(
             estimate,

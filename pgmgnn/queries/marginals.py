@@ -1,7 +1,7 @@
 """The marginals of some variables, and log Z."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -103,6 +103,9 @@ class MarginalsQuestion(RowQuestion[MarginalEstimate]):
         if self.is_directed and rows.has_gaps.all():
             # Without evidence Z is 1, and not merely within rounding.
             answers.log_z[(rows.values == GAP).all(axis=1)] = 0.0
+
+    def to_within(self, max_error: float) -> Self:
+        return replace(self, max_error=max_error)
 
     def errors(self, answers: Answers) -> Floats:
         return answers.largest_errors() if len(self.variables) else answers.log_z_error

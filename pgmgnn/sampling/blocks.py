@@ -22,18 +22,13 @@ _SMOOTHING_STEPS = 4
 
 
 class Cycle(NamedTuple):
-    blocks: Blocks
+    blocks: Blocks | None  # None if each variable is redrawn alone
     max_clique: int
     seconds: float  # of a sweep
 
     @property
     def sweeps(self) -> int:
-        return len(self.blocks.sweep_start) - 1
-
-    @property
-    def freed(self) -> float:
-        """Variables in each block, on average."""
-        return float(np.diff(self.blocks.block_start).mean())
+        return 1 if self.blocks is None else len(self.blocks.sweep_start) - 1
 
 
 def sweep_seconds(target: Target, freed: float, cells: float) -> float:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmgnn.model.arrays import Floats, Ints
+from pgmgnn.model.arrays import Floats
 from pgmgnn.runtime.compiled import inlined
 from pgmgnn.runtime.simd import LANES, Lanes, lane_array, load, where
 from pgmgnn.runtime.streams import Streams, new_streams, random_bits
@@ -30,13 +30,12 @@ class Chains(NamedTuple):
 class Tally(NamedTuple):
     """Sums of each block's conditional marginals, which vary far less than its draws.
 
-    Every lane's states are counted. The entries of the first few lanes are counted, in groups.
+    Every lane's states are counted. The entries of the first few lanes are counted together.
     """
 
     states: Singles  # (states, LANES), or empty to count nothing
-    entries: Floats  # (groups, entries)
-    lane_group: Ints  # (counted lanes,)
-    lane_weight: Floats  # (counted lanes,) within its group
+    entries: Floats  # (entries,), or empty likewise
+    lane_weight: Floats  # (counted lanes,)
 
 
 def start_chains(target: Target, random: np.random.Generator) -> Chains:
@@ -50,7 +49,7 @@ def start_chains(target: Target, random: np.random.Generator) -> Chains:
 
 
 def no_tally() -> Tally:
-    return Tally(lane_array(0), np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0))
+    return Tally(lane_array(0), np.zeros(0), np.zeros(0))
 
 
 @inlined

@@ -7,18 +7,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pgmgnn.model.factors import Factors
+from pgmgnn.propagation.gauge import main_effects
 from pgmgnn.propagation.wiring import wire
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.threads import thread_count, thread_map
 from pgmgnn.sampling.blocks import seconds_to_free, seconds_to_plan
 from pgmgnn.sampling.growth import Growth
-from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan
+from pgmgnn.sampling.plan import Plan, block_plan, collapsed_plan, site_plan
 from pgmgnn.sampling.run import Run, Starts, run_chains
 from pgmgnn.sampling.sampler import Allowance, new_sampler
 from pgmgnn.sampling.target import as_target
 
 # There are this many however many threads there are, so that fixed work gives one answer.
 RUNS = 4
+# If all runs were shown the same states, they might agree for that reason alone.
+BLIND = [0, 2]
 
 _FEWEST_SWEEPS = 24
 _MOST_SWEEPS = 3000  # at the usual effort
@@ -79,8 +82,7 @@ def sample(
         for done, index in enumerate(indices):
             allowance = Allowance(int(sweeps), budget.share(1 / (len(indices) - done)), grace)
             sampler = new_sampler(plan, allowance, generators[index])
-            # If all runs were shown the same states, they might agree for that reason alone.
-            shown = starts if index % 2 else starts._replace(likely=[])
+            shown = starts._replace(likely=[]) if index in BLIND else starts
             before = earlier[index] if earlier else None
             runs.append(run_chains(sampler, shown, draws_per_run, before))
         return runs
@@ -96,13 +98,16 @@ def warm_up() -> None:
     ring = _uniform_model(np.c_[np.arange(5), np.roll(np.arange(5), 1)])
     plan = block_plan(as_target(ring), 4, 0.0, np.random.default_rng(0))
     sample(plan, Starts([], lambda _: None), Effort(0.001), FIXED_WORK)
+    sample(
+        site_plan(plan.target, 0.0) or plan, Starts([], lambda _: None), Effort(0.001), FIXED_WORK
+    )
     # Ten causes, each of which feeds one link of each of two chains.
     causes = np.arange(10)
     scopes = [np.c_[causes, first + causes, first + causes + 1] for first in (10, 21)]
     chains = _uniform_model(np.concatenate(scopes))
     random = np.random.default_rng(0)
     collapsed_plan(chains, as_target(chains), random)
-    Growth(wire(chains)).from_seed(0, 0, 1.0, random)
+    Growth(wire(chains)).from_seed(0, 0, main_effects(chains), 1.0, random)
 
 
 def _uniform_model(scopes: np.ndarray) -> Factors:

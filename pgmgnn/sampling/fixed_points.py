@@ -17,7 +17,6 @@ from pgmgnn.sampling.run import mean
 # Past this many slots, updating all factors at once is several times faster than taking turns.
 LARGE_SLOTS = 200_000
 
-# The general network's weights were trained on beliefs from this schedule.
 _SCHEDULE = Schedule(max_sweeps=200, damping=0.3, tolerance=1e-4, in_turn=True)
 _GENTLE_SCHEDULE = Schedule(max_sweeps=400, damping=0.5, tolerance=1e-4)
 _MOST_WORK = 3_000_000  # entries visited, without a deadline

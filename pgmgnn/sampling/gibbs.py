@@ -197,7 +197,7 @@ def count_marginals(
                 first_state + state,
                 load(tally.states, first_state + state) + marginal,
             )
-        if not len(tally.lane_group):
+        if not len(entries):
             continue
         for own in range(buckets.slice_start[bucket], buckets.slice_start[following]):
             first_pin = slices.pin_start[own]
@@ -206,14 +206,13 @@ def count_marginals(
                 slices.pins, first_pin, last_pin, target.edge_variable, target.edge_stride, values
             )
             store(shifts, 0, shift)
-            for lane in range(np.uint64(len(tally.lane_group))):
+            for lane in range(np.uint64(len(tally.lane_weight))):
                 first = target.first_entry[slices.factor[own]] + shifts[0, lane]
-                group = np.uint64(tally.lane_group[lane])
                 place = np.uint64(slices.place[own])
                 weight = tally.lane_weight[lane]
                 for at in range(slices.offset_start[own], slices.offset_start[own + np.uint32(1)]):
                     entry = np.uint64(first + slices.offsets[at])
-                    entries[group, entry] += weight * tables[place, lane]
+                    entries[entry] += weight * tables[place, lane]
                     place += np.uint64(1)
 
 

@@ -27,19 +27,23 @@ class Growth:
         )
         self._first_entry = factors.first_entries
 
-    def from_seed(self, root: int, value: int, noise: float, random: np.random.Generator) -> Ints:
-        """A state with this value at the root. The unaries are left out, so that it can spread.
+    def from_seed(
+        self, root: int, value: int, effects: Floats, noise: float, random: np.random.Generator
+    ) -> Ints:
+        """A state with this value at the root. Only interactions count, so that it can spread.
 
-        `noise` is the temperature at which each other variable is drawn.
+        `effects` are the tables' main effects, and `noise` is the temperature of each draw.
         """
         logits = np.zeros(len(self._wiring.factors.unary))
-        return self._grow(root, value, logits, np.zeros(0), noise, random)
+        return self._grow(root, value, logits, effects, noise, random)
 
-    def from_messages(self, wiring: Wiring, messages: Floats, random: np.random.Generator) -> Ints:
+    def from_messages(
+        self, wiring: Wiring, messages: Floats, random: np.random.Generator, noise: float = 1.0
+    ) -> Ints:
         """A draw that follows these messages and that wiring's unaries. It may not be possible."""
         logits = total_messages(wiring, messages)
         root = int(random.integers(self._wiring.factors.num_variables))
-        return self._grow(root, _UNSET, logits, messages, 1.0, random)
+        return self._grow(root, _UNSET, logits, messages, noise, random)
 
     def _grow(
         self,
@@ -101,8 +105,7 @@ def _grow(
                 for value in range(len(own)):
                     term = factors.log_table[entry[factor] + value * wiring.edge_stride[edge]]
                     own[value] += scale * term if term > -np.inf else -_ZERO_PENALTY
-                    if len(messages):
-                        own[value] -= messages[wiring.slot_start[edge] + value]
+                    own[value] -= messages[wiring.slot_start[edge] + value]
             for other in scope:
                 if not is_queued[other]:
                     queue[queued] = other

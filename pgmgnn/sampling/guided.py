@@ -142,6 +142,7 @@ def sample_row(
     if model.constants[0] == -np.inf:
         return
     exponentiate(model)
+    sweep_lanes(model, _DAMPING, int(_SWEEPS_BETWEEN_CHECKS))
     _scatter_starts(model, random)
     for _ in range(_MOST_SWEEPS // _SWEEPS_BETWEEN_CHECKS):
         sweep_lanes(model, _DAMPING, int(_SWEEPS_BETWEEN_CHECKS))
@@ -180,16 +181,31 @@ def sample_row(
 
 @kernel
 def _scatter_starts(model: LaneModel, random: Streams) -> None:
-    """Lane 0 starts from nothing. Half the others point to one label each, and half at random."""
-    for lane in range(1, LANES):
-        for variable in range(len(model.state_start) - 1):
-            first = model.state_start[variable]
-            size = model.state_start[variable + 1] - first
-            label = (lane // 2) % size if lane % 2 else int(uniform(random, 0) * size)
-            for state in range(size):
-                model.totals[first + state, lane] = 0.0 if state == label else -_FAR_START
-        for slot in range(len(model.messages)):
-            model.messages[slot, lane] = model.totals[model.slot_state[slot], lane]
+    """Start each lane but the first from messages that cancel the beliefs so far, plus a pull.
+
+    Half of the lanes are pulled to each variable's least likely state, or its second least, and so
+    on, and the others to random states. So no start depends on how the model is written.
+    """
+    totals = model.totals[:, 0].copy()
+    degrees = np.zeros(len(totals))
+    for state in model.slot_state:
+        degrees[state] += 1
+    shifts = np.zeros((len(totals), LANES))
+    for variable in range(len(model.state_start) - 1):
+        first = model.state_start[variable]
+        size = model.state_start[variable + 1] - first
+        ranked = np.empty(size, np.int64)
+        for value in range(size):
+            own = totals[first + value]
+            below = (totals[first : first + value] <= own).sum()
+            ranked[below + (totals[first + value : first + size] < own).sum()] = value
+        for lane in range(1, LANES):
+            rank = (lane // 2) % size if lane % 2 else int(uniform(random, 0) * size)
+            shifts[first + ranked[rank], lane] = _FAR_START
+    for slot, state in enumerate(model.slot_state):
+        lean = totals[state] / degrees[state] if totals[state] > -np.inf else 0.0
+        for lane in range(1, LANES):
+            model.messages[slot, lane] += shifts[state, lane] - lean
 
 
 @kernel

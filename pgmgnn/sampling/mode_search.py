@@ -1,8 +1,9 @@
 """Looking for the modes that annealing may pass by, as the fixed points of BP from many starts.
 
-A start is a state that was grown from one value of one variable, or a heavy mode with two labels
-exchanged. Modes that such exchanges link form a *family*. The search cannot know what it has not
-found, so it takes Good and Turing's estimate: the weight of the families that turned up only once.
+A start is the network's beliefs, the opposite of a mode's messages, or a state that was grown from
+one value of one variable. None depends on how the states are numbered, or on whether a vector
+stands in a unary or in a table. The search cannot know what it has not found, so it takes Good and
+Turing's estimate: the weight of the modes that turned up only once.
 
 A *switch* is a variable with more factors than half the number of variables, and far more than most
 have. BP blurs its values together, so it stays clamped, and each of its values has its own modes.
@@ -17,6 +18,7 @@ from scipy.special import softmax
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.propagation.bethe import read_out
+from pgmgnn.propagation.gauge import main_effects, opposite, peaked
 from pgmgnn.propagation.wiring import Wiring
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.sampling.fixed_points import Propagation, settle, sweep_seconds
@@ -29,16 +31,13 @@ _CLAMP = 1e9  # nats
 _NOISES = (0.01, 1.0, 0.01, 0.2)  # Starts are grown at these temperatures in turn.
 _HUB_DEGREE = 4  # times the median
 _MOST_HUBS = 4
-_FEW_LABELS = 5  # With no more than this, every pair of labels is exchanged.
 _PATIENCE = 8  # starts with nothing new, for each of the first few modes
-_FEW_FAMILIES = 3  # With more, some are taken to be missing however often the others turn up.
 _MOST_NUMBERS = 2**26  # in the messages of all modes
-_MOST_MODES = 256
-# The search goes on past its usual share of the work while it is neither done nor hopeless. These
-# are shares of the weight that is unconfirmed.
+# The search goes on past its usual share of the work while it is neither done nor hopeless. The
+# last two are shares of the weight that is unconfirmed.
 _USUAL_SHARE = 0.05
 _DONE = 0.05
-_HOPELESS = 0.75
+_HOPELESS = 0.9
 
 
 class ModeSearch:
@@ -48,6 +47,7 @@ class ModeSearch:
         self._wiring = bp.wiring
         self._core = core = bp.wiring.factors
         self._first_beliefs = bp.beliefs.states
+        self._effects = main_effects(core)
         self._budget = budget
         self._random = np.random.default_rng([budget.seed, 3])
         degrees = np.bincount(core.edge_variable, minlength=core.num_variables)
@@ -56,53 +56,43 @@ class ModeSearch:
         is_switch = len(self._hubs) > 0 and degrees[self._hubs[0]] > core.num_variables / 2
         self._switch = int(self._hubs[0]) if is_switch else None
         self._fewest_starts = int(core.cardinalities[self._hubs[0]]) if is_switch else 1
-        self._most_modes = int(np.clip(_MOST_NUMBERS // len(bp.messages), 2, _MOST_MODES))
+        self._most_modes = max(_MOST_NUMBERS // len(bp.messages), 2)
 
         self._found: list[Mode] = []
-        self._finds: list[int] = []  # for each family, the starts that led to it
         self._outcomes: dict[bytes, Mode | None] = {}  # by the state that was followed
-        self._relabelled: list[tuple[float, Ints, Mode]] = []  # a score, its state and its source
+        self._unopposed: list[Mode] = []
         self._starts = 0
         self._stale_starts = 0
-        self._failures = int(not bp.is_settled)
         self._seconds = 0.0
         if bp.is_settled and self._switch is None:
-            self._count(self._add_fixed_point(bp.wiring, bp.messages, bp.beliefs.states))
+            self._add(bp.wiring, bp.messages, bp.beliefs.states).finds += 1
 
-    def explore(self, guide: Floats | None, most_seconds: float) -> None:
-        """Try the guide's beliefs, and then starts of its own.
+    def explore(self, guess: Floats | None, most_seconds: float) -> None:
+        """Try the network's beliefs, and then starts of its own.
 
         A model with many modes may take `most_seconds` of work. Others take a small share of that.
         """
-        if guide is not None:
-            self._follow(np.log(guide.clip(np.exp(-_PULL), 1)))
+        if guess is not None:
+            self._pull(np.log(guess.clip(np.exp(-_PULL), 1)))
         seeds = self._seeds()
         while self._has_room():
-            has_time = self._seconds < most_seconds
-            if self._starts < self._fewest_starts and (has_time or self._starts < _PATIENCE):
-                self._start_from(next(seeds))
-            elif has_time and self._relabelled:
-                self._follow_relabelled()
-            elif has_time and self._needs_start(self._seconds < _USUAL_SHARE * most_seconds):
-                self._start_from(next(seeds))
-            else:
+            self._oppose()
+            is_due = self._starts < min(self._fewest_starts, _PATIENCE)
+            if not (is_due or self._needs_start(self._seconds / max(most_seconds, 1e-9))):
                 break
-        self._add_peaks()
+            self._start_from(next(seeds))
 
     def account_for(self, states: Ints, budget: Budget) -> None:
         """Start from each of these states (count, variables) that is typical of no known mode."""
         self._budget = budget
         for values in states.astype(np.int64):
             known = [mode.beliefs for mode in self._found]
-            if self._has_room() and not are_typical(self._core, values[None], known)[0]:
+            if self._has_room() and not are_typical(self._core, values[None], known).any():
                 self._outcome(values)
 
     def modes(self) -> Modes:
         found = sorted(self._found, key=lambda mode: -mode.log_z)
-        untried = [values for _, values, _ in self._relabelled]
-        is_cut_short = self._starts < self._fewest_starts
-        is_unique = len(found) == 1 and not (self._failures or untried or is_cut_short)
-        return Modes(found, self._unconfirmed(), is_unique, untried, is_cut_short)
+        return Modes(found, self._unconfirmed())
 
     def _has_room(self) -> bool:
         return self._budget.remaining() > 0 and len(self._found) < self._most_modes
@@ -111,84 +101,108 @@ class ModeSearch:
         """States grown from each value of each hub, and then of a random variable, and so on."""
         growth = Growth(self._wiring)
         core = self._core
+        # A peak can be so narrow that only max-product, which counts no entropy, leads to it.
+        maximising = self._wiring._replace(maximise=True)
+        messages = peaked(maximising.slot_start, self._effects)
+        for _ in range(2):
+            sweeps = settle(maximising, messages, lambda _: False, self._budget)[1]
+            self._seconds += sweeps * sweep_seconds(maximising)
+            self._outcome(growth.from_messages(maximising, messages, self._random, _NOISES[0]))
+            messages = opposite(maximising.slot_start, messages, self._effects, _PULL)
         noises = itertools.cycle(_NOISES)
         while True:
             for root in [*self._hubs.tolist(), int(self._random.integers(core.num_variables))]:
                 beliefs = self._first_beliefs[core.state_start[root] : core.state_start[root + 1]]
                 for value in np.argsort(beliefs, kind="stable").tolist():
                     self._seconds += sweep_seconds(self._wiring)
-                    yield growth.from_seed(root, value, next(noises), self._random)
+                    yield growth.from_seed(root, value, self._effects, next(noises), self._random)
             next(noises)  # so that a value does not meet the same noise in each turn
 
-    def _needs_start(self, is_within_usual_share: bool) -> bool:
-        if self._starts < self._core.cardinalities[self._hubs].sum():
-            return True
-        if self._stale_starts >= _PATIENCE * min(max(len(self._found), 1), 3):
+    def _needs_start(self, share_spent: float) -> bool:
+        sizes = self._core.cardinalities
+        if share_spent >= 1:
             return False
-        if is_within_usual_share:
+        if self._starts < sizes[self._hubs].sum():
             return True
-        if len(self._found) < 2:
+        patience = max(_PATIENCE * min(max(len(self._found), 1), 3), sizes.max())
+        if self._stale_starts >= patience:
             return False
+        if share_spent < _USUAL_SHARE:
+            return True
+        # Until each value has had two turns, no mode can have been found twice.
+        is_early = self._starts < max(2 * sizes.max(), len(_NOISES))
         unconfirmed = self._unconfirmed()
-        return unconfirmed > _DONE and (unconfirmed < _HOPELESS or self._starts < len(_NOISES))
+        return bool(self._found) and unconfirmed > _DONE and (unconfirmed < _HOPELESS or is_early)
 
     def _unconfirmed(self) -> float:
         if not self._found or self._starts < self._fewest_starts:
             return 1.0
-        waiting = {source.family for _, _, source in self._relabelled}
-        is_open = [self._finds[one.family] < 2 or one.family in waiting for one in self._found]
-        share = softmax([mode.log_z for mode in self._found]) @ is_open
-        families = len({mode.family for mode in self._found if self._is_heavy(mode)})
-        return min(float(share) + max(families - _FEW_FAMILIES, 0) / (2 * self._starts), 1.0)
+        weights = softmax([mode.log_z for mode in self._found])
+        once = float(weights @ [mode.finds < 2 for mode in self._found])
+        # Where starts end apart, each value that has had no turn may have a mode of its own.
+        untried = 1 - self._starts / self._core.cardinalities.max() if len(self._found) > 1 else 0
+        return max(once, float(untried))
 
     def _start_from(self, values: Ints) -> None:
         known = len(self._found)
+        reached = [self._outcome(values)]
         if self._switch is not None and self._starts < self._fewest_starts:
-            flat = np.zeros(len(self._core.unary))
-            self._count(self._follow(flat, self._clamped(values)))
-        mode = self._outcome(values)
-        if mode is None and not self._budget.remaining():
+            reached.append(self._follow(self._clamped(values), 0 * self._effects))
+        if reached[0] is None and not self._budget.remaining():
             return
         self._starts += 1
-        self._count(mode)
+        for mode in filter(None, reached):
+            mode.finds += 1
         is_news = any(self._is_heavy(new) for new in self._found[known:])
         self._stale_starts = 0 if is_news else self._stale_starts + 1
 
-    def _count(self, mode: Mode | None) -> None:
-        if mode is not None:
-            self._finds[mode.family] += 1
-
-    def _follow_relabelled(self) -> None:
-        self._relabelled.sort(key=lambda candidate: candidate[0])
-        score, values, source = self._relabelled.pop()
-        mode = self._outcome(values)
-        if mode is None and not self._budget.remaining():
-            self._relabelled.append((score, values, source))
-        if mode is not None and mode.family != source.family:
-            absorbed = mode.family
-            self._finds[source.family] += self._finds[absorbed]
-            for member in self._found:
-                if member.family == absorbed:
-                    member.family = source.family
+    def _oppose(self) -> None:
+        """Start from the opposite of each mode that was the heaviest when it was found."""
+        while self._unopposed and self._has_room():
+            mode = self._unopposed.pop()
+            messages = opposite(
+                self._wiring.slot_start, mode.messages.astype(float), self._effects, _PULL
+            )
+            known = len(self._found)
+            self._follow(self._clamped(mode.values), messages)
+            for new in self._found[known:]:
+                new.finds = 1
 
     def _outcome(self, values: Ints) -> Mode | None:
+        """The mode that BP reaches from this state, or the state itself if BP slides off it."""
         key = values.tobytes()
         if key not in self._outcomes:
-            self._outcomes[key] = self._follow(_PULL * (self._certain(values) - 1))
+            certain = np.zeros(len(self._core.unary))
+            certain[self._core.state_start[:-1] + values] = 1
+            mode = self._pull(_PULL * (certain - 1))
+            self._outcomes[key] = self._as_peak(values, certain) or mode
         return self._outcomes[key]
 
-    def _follow(self, logits: Floats, wiring: Wiring | None = None) -> Mode | None:
-        """The mode that BP reaches from messages with these log values, if it reaches one."""
-        wiring = wiring or self._clamped(best_unaries(self._core._replace(unary=logits)))
-        messages = logits[wiring.slot_state]
+    def _as_peak(self, values: Ints, certain: Floats) -> Mode | None:
+        """A state that is heavy by itself, and near no fixed point, is a mode of its own."""
+        heaviest = max((mode.log_z for mode in self._found), default=np.inf)
+        if self._score(values) < heaviest - HEAVY / 2:
+            return None
+        if are_typical(self._core, values[None], [mode.beliefs for mode in self._found]).any():
+            return None
+        clamped = self._core._replace(unary=self._core.unary + _CLAMP * (certain - 1))
+        messages = (10 * _PULL * (certain - 1))[self._wiring.slot_state]
+        return self._add(self._wiring._replace(factors=clamped), messages, certain)
+
+    def _pull(self, logits: Floats) -> Mode | None:
+        """The mode that BP reaches from messages that favour the states by these log values."""
+        wiring = self._clamped(best_unaries(self._core._replace(unary=logits)))
+        messages = peaked(wiring.slot_start, self._effects + logits[wiring.slot_state])
+        return self._follow(wiring, messages)
+
+    def _follow(self, wiring: Wiring, messages: Floats) -> Mode | None:
         beliefs, sweeps = settle(
             wiring, messages, lambda now: self._nearest(now, SAME) is not None, self._budget
         )
         self._seconds += sweeps * sweep_seconds(wiring)
         if beliefs is None:
-            self._failures += 1
             return None
-        return self._nearest(beliefs, _DISTINCT) or self._add_fixed_point(wiring, messages, beliefs)
+        return self._nearest(beliefs, _DISTINCT) or self._add(wiring, messages, beliefs)
 
     def _clamped(self, values: Ints) -> Wiring:
         """The wiring, with any switch held where this state has it."""
@@ -199,29 +213,6 @@ class ModeSearch:
         unary[np.delete(states, values[self._switch])] -= _CLAMP
         return self._wiring._replace(factors=self._core._replace(unary=unary))
 
-    def _add_peaks(self) -> None:
-        """Add the lowest and the highest state, if either is heavy alone and no mode is near it.
-
-        A reward for unanimity can make a peak so narrow that BP slides off it.
-        """
-        core = self._core
-        for values in np.zeros(core.num_variables, np.int64), core.cardinalities - 1:
-            score = self._score(values)
-            certain = self._certain(values)
-            if not self._found or score < max(mode.log_z for mode in self._found) - HEAVY / 2:
-                continue
-            if all(np.mean(mode.beliefs[certain > 0]) < 1 - _DISTINCT for mode in self._found):
-                messages = (10 * _PULL * (certain - 1))[self._wiring.slot_state]
-                clamped = core._replace(unary=core.unary + _CLAMP * (certain - 1))
-                peak = self._add(self._wiring._replace(factors=clamped), messages, certain)
-                self._finds[peak.family] = 2  # Chance had no part in finding it.
-
-    def _certain(self, values: Ints) -> Floats:
-        """The marginals of one state."""
-        marginals = np.zeros(len(self._core.unary))
-        marginals[self._core.state_start[:-1] + values] = 1
-        return marginals
-
     def _nearest(self, beliefs: Floats, within: float) -> Mode | None:
         close = (mode for mode in self._found if np.abs(mode.beliefs - beliefs).max() < within)
         return next(close, None)
@@ -229,50 +220,23 @@ class ModeSearch:
     def _is_heavy(self, mode: Mode) -> bool:
         return mode.log_z > max(other.log_z for other in self._found) - HEAVY
 
-    def _add_fixed_point(self, wiring: Wiring, messages: Floats, beliefs: Floats) -> Mode:
-        mode = self._add(wiring, messages, beliefs)
-        if self._is_heavy(mode):
-            self._queue_relabellings(mode)
-        return mode
-
     def _add(self, wiring: Wiring, messages: Floats, beliefs: Floats) -> Mode:
         local_log_z = read_out(wiring, messages, corrected=False, with_factors=False).log_z
         values = best_unaries(self._core._replace(unary=beliefs))
+        log_z = self._core.constant + float(local_log_z.sum())
         mode = Mode(
             wiring,
             messages.astype(np.float32),
             beliefs,
             local_log_z,
-            self._core.constant + float(local_log_z.sum()),
+            log_z,
             values,
             self._score(values),
-            family=len(self._finds),
         )
-        self._finds.append(0)
+        if all(log_z > other.log_z for other in self._found):
+            self._unopposed.append(mode)
         self._found.append(mode)
         return mode
-
-    def _queue_relabellings(self, mode: Mode) -> None:
-        """Queue the exchanges of two labels that change the score by no more than chance would."""
-        cardinalities = self._core.cardinalities
-        labels = range(cardinalities.max())
-        pairs = list(itertools.combinations(labels, 2)) if len(labels) <= _FEW_LABELS else []
-        counts = np.bincount(mode.values)
-        if not pairs and counts.max() > len(mode.values) / 4:
-            pairs = [(int(counts.argmax()), label) for label in labels]
-        self._outcomes.setdefault(mode.values.tobytes(), mode)
-        waiting = {values.tobytes() for _, values, _ in self._relabelled}
-        for (first, second), kept in itertools.product(pairs, {(), tuple(self._hubs)}):
-            moves = np.isin(mode.values, (first, second)) & (cardinalities > max(first, second))
-            moves[list(kept)] = False
-            values = np.where(moves, first + second - mode.values, mode.values)
-            key = values.tobytes()
-            if key in waiting or self._outcomes.get(key) is mode:
-                continue
-            score = self._score(values) if self._budget.remaining() else mode.score
-            if score > mode.score - HEAVY - np.sqrt(moves.sum()) / 2:
-                waiting.add(key)
-                self._relabelled.append((score, values, mode))
 
     def _score(self, values: Ints) -> float:
         """The log score, as `Factors.log_score` has it, from strides that are already at hand."""

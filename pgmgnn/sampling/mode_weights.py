@@ -19,7 +19,7 @@ from pgmgnn.sampling.ladder import log_ratios, temperatures
 from pgmgnn.sampling.modes import Mode, bethe_mixture
 from pgmgnn.sampling.plan import Plan
 from pgmgnn.sampling.run import blend
-from pgmgnn.sampling.sampler import COLD, EVERY_LANE, Allowance, Sampler, new_sampler
+from pgmgnn.sampling.sampler import COLD, Allowance, Sampler, new_sampler
 
 MOST_MODES = 2 * LANES
 
@@ -109,13 +109,13 @@ def weigh_by_annealing(
     lane_weights = weights @ within_mode
 
     stages = []
-    entries = np.zeros(len(plan.target.log_table))
+    entries = np.zeros(len(plan.target.log_table) * plan.with_factors)
     for index, (sampler, own) in enumerate(
         zip(samplers, lane_weights.reshape(-1, LANES), strict=True)
     ):
         sampler.budget = budget.share(1 / (count - index))
-        stage = sampler.hold(sampler.share_left, COLD, EVERY_LANE, draws, own + 1e-200)
-        entries += own.sum() * stage.entries[0]
+        stage = sampler.hold(sampler.share_left, COLD, LANES, draws, own + 1e-200)
+        entries += own.sum() * stage.entries
         stages.append(stage._replace(entries=entries))
     by_lane = np.concatenate([stage.states for stage in stages], axis=1).T
     by_mode = within_mode @ by_lane

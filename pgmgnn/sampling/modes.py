@@ -1,6 +1,6 @@
 """The modes of a model, as fixed points of BP, and what they say of states and of each other."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Mode:
     log_z: float
     values: Ints  # each variable's likeliest
     score: float  # of those values
-    family: int
+    finds: int = 0  # how many of the search's starts led to it
 
     @property
     def is_sharp(self) -> bool:
@@ -43,49 +43,43 @@ class Mode:
 class Modes(NamedTuple):
     found: list[Mode]  # the heaviest first
     unconfirmed: float  # the share of the weight that the search cannot vouch for
-    is_unique: bool  # Every start led to the one mode.
-    untried: list[Ints]  # relabellings of heavy modes that there was no time to follow
-    is_cut_short: bool  # There was no time for even the first starts.
 
     @property
     def log_z(self) -> float:
-        return float(logsumexp([mode.log_z for mode in self.found]))
+        return float(logsumexp([-np.inf, *(mode.log_z for mode in self.found)]))
 
     def heavy(self) -> list[Mode]:
         return [mode for mode in self.found if mode.log_z > self.found[0].log_z - HEAVY]
 
 
-def are_typical(core: Factors, states: Ints, of_modes: Iterable[Floats]) -> Flags:
-    """Whether each state (count, variables) could be a draw from one of these marginals."""
+def are_typical(core: Factors, states: Ints, of_modes: Sequence[Floats]) -> Flags:
+    """For each of these marginals, whether each state (count, variables) could be their draw."""
     chosen = core.state_start[:-1] + states
-    is_typical = np.zeros(len(states), bool)
-    for marginals in of_modes:
+    is_typical = np.zeros((len(of_modes), len(states)), bool)
+    for mode, marginals in enumerate(of_modes):
         # Both count the variables at which a draw from the mode would differ from a given state.
         expected = max(core.num_variables - float(marginals @ marginals), 0)
         differences = (1 - marginals[chosen]).sum(axis=1)
-        is_typical |= differences <= 1.5 * expected + 3 * np.sqrt(expected) + 1.5
+        is_typical[mode] = differences <= 1.5 * expected + 3 * np.sqrt(expected) + 1.5
     return is_typical
 
 
-def doubts(core: Factors, modes: Modes) -> Floats:
+def doubts(core: Factors, found: list[Mode], unconfirmed: float) -> Floats:
     """For each state, how far modes that were not found may move its probability.
 
     Those are taken to be like the rivals that were found. Each connected region in which a rival
     differs from the heaviest mode counts in full, unless it loses more than chance would explain.
     """
     doubt = np.zeros(len(core.unary))
-    if not modes.unconfirmed:
+    if not unconfirmed:
         return doubt
-    for values in modes.untried:
-        states = core.state_start[:-1] + values
-        doubt[states] = np.maximum(doubt[states], 1 - modes.found[0].beliefs[states])
-    for rival in modes.found[1:]:
-        gaps = np.abs(rival.beliefs - modes.found[0].beliefs)
+    for rival in found[1:]:
+        gaps = np.abs(rival.beliefs - found[0].beliefs)
         region = _regions(core, np.maximum.reduceat(gaps, core.state_start[:-1]) > SAME)
-        loss = np.bincount(region, modes.found[0].local_log_z - rival.local_log_z)
+        loss = np.bincount(region, found[0].local_log_z - rival.local_log_z)
         plausibility = np.exp(-loss.clip(min=0) / np.sqrt(np.bincount(region).clip(min=1)))
         doubt = np.maximum(doubt, gaps * plausibility[region].repeat(core.cardinalities))
-    return modes.unconfirmed * doubt
+    return unconfirmed * doubt
 
 
 def bethe_mixture(bp: Propagation, modes: list[Mode], weights: Floats) -> Beliefs:

@@ -12,12 +12,14 @@ from pgmgnn.sampling.chains import start_chains
 from pgmgnn.sampling.collapsed import new_messages, run_collapsed
 from pgmgnn.sampling.layout import Blocks, lay_out
 from pgmgnn.sampling.selection import choose_block
+from pgmgnn.sampling.sites import site_seconds
 from pgmgnn.sampling.target import Target
 from pgmgnn.sampling.trees import Trees, as_wide_factors, find_trees
 
 # The collapsed sampler counts the marginals of inner variables once in this many sweeps.
 SWEEPS_PER_COUNT = 4
 
+_FEWEST_BLOCK_SWEEPS = 100
 _MOST_SWEEPS_PER_CYCLE = 12
 _PLANNING_SHARE = 1 / 15  # of one run's time
 # Hard constraints stay broken, or let few variables move. Blocks handle those better.
@@ -33,11 +35,16 @@ class Plan(NamedTuple):
     target: Target
     cycle: Cycle  # With trees, its blocks only draw and count the inner variables.
     trees: Trees | None = None
+    with_factors: bool = True  # whether to count the factors' marginals too
 
-    @property
-    def freed(self) -> float:
-        """How many variables a move redraws or sums out, on average."""
-        return self.cycle.freed if self.trees is None else len(self.trees.inner)
+
+def site_plan(target: Target, seconds: float) -> Plan | None:
+    """Single sites, if runs of this length are too short for blocks, and no zero blocks a move."""
+    size = len(target.log_states)
+    smallest_blocks = sweep_seconds(target, size, 4 * len(target.unary))
+    if smallest_blocks * _FEWEST_BLOCK_SWEEPS < seconds or np.isinf(target.log_table).any():
+        return None
+    return Plan(target, Cycle(None, 0, site_seconds(target)))
 
 
 def block_plan(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -11,7 +11,7 @@ from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.model.factors import Beliefs
 from pgmgnn.runtime.simd import LANES
 from pgmgnn.sampling.ladder import Path, log_ratios, temperatures, trial_ladder
-from pgmgnn.sampling.sampler import COLD, EVERY_LANE, Sampler, Stage
+from pgmgnn.sampling.sampler import COLD, Sampler, Stage
 from pgmgnn.sampling.target import Singles
 
 # Shares of the budget. What is left goes on the sweeps that count.
@@ -22,10 +22,8 @@ _IF_MIXING = 0.3  # of fixed work: then every chain counts, and few sweeps give 
 
 _FEWEST_TO_TEMPER = 60  # sweeps
 _STUCK = 0.25  # a correlation between two trials, of each chain's distance from the mean
-_COLD_AND_WARM = (0, 1, 1, 1)  # the groups of the lanes that a ladder counts
+_BEST_OF_LANES = 1.8  # standard deviations, by which the highest of 16 normal numbers leads
 _FEWEST_DRAWS = 8  # A few states are always kept, to show where the run has been.
-
-Number = TypeVar("Number")  # a float, or an array with one for each run
 
 
 class Starts(NamedTuple):
@@ -35,23 +33,14 @@ class Starts(NamedTuple):
     find_possible: Callable[[np.random.Generator], Ints | None]  # for when no chain finds one
 
 
-class Diagnostics(NamedTuple, Generic[Number]):
-    sweeps: Number  # that count
-    possible: Number  # the share of chains that annealing brought to a possible state
-    weight_spread: Number  # the standard deviation of those chains' log weights
-    stuck: Number
-    reach: Number  # the share of the path that the ladder spans; 0 without tempering
-    rejection: Number
-    annealed_log_z: Number
-    log_z: Number  # the same, but by the ladder as far as that reaches
-
-
 class Run(NamedTuple):
-    halves: list[Beliefs]  # the estimate, from each half of the sweeps that count
-    warm: Beliefs  # of the chains just above the cold one
-    annealed: Beliefs  # the mean of all chains, soon after annealing
+    beliefs: Beliefs
+    spread: Floats  # (states,) the variance between its chains, where several count
+    sweeps: int  # that count
+    is_tempered: bool
+    log_z: float
+    log_z_shortfall: float  # how far too low annealing may have left it
     draws: Ints  # (draws, variables)
-    diagnostics: Diagnostics[float]
     rounding: float  # what float32 may lose of the log values in play, which no spread shows
     last_states: Ints  # (chains, variables) of the coldest chains that are possible
 
@@ -86,44 +75,44 @@ def run_chains(sampler: Sampler, starts: Starts, draws: int = 0, earlier: Run | 
     annealed_log_z = sampler.uniform_log_z + logsumexp(log_weights, axis=1) - np.log(LANES)
     _make_possible(sampler, possible, starts)
 
-    trials = [sampler.hold(_TRIAL, COLD, EVERY_LANE) for _ in range(2)]
-    stuck = _persistence(*trials)
-    annealed = mean([trial.beliefs(slice(None), 0) for trial in trials])
-    draws_per_half = -(-max(draws, _FEWEST_DRAWS) // 2)
-    if (stuck > _STUCK or possible.mean() < 0.5) and sampler.sweeps >= _FEWEST_TO_TEMPER:
+    trials = [sampler.hold(_TRIAL, COLD, LANES) for _ in range(2)]
+    draws = max(draws, _FEWEST_DRAWS)
+    is_stuck = _persistence(*trials) > _STUCK or possible.mean() < 0.5
+    # Only one chain of a ladder counts, and swaps cost more than a sweep of single sites.
+    can_temper = sampler.cycle.blocks is not None and sampler.sweeps >= _FEWEST_TO_TEMPER
+    is_tempered = is_stuck and can_temper
+    ladder = COLD
+    if is_tempered:
         values = sampler.chains.values
         values[:] = values[:, np.argsort(-trials[-1].scores[-1, 0])]
         for share in _TUNING:
             path = path.corrected(path.ladder(), sampler.hold(share, path.ladder()).rejection)
         ladder = path.ladder()
-        share = sampler.share_left / 2
-        stages = [sampler.hold(share, ladder, _COLD_AND_WARM, draws_per_half) for _ in range(2)]
-        halves = [stage.beliefs(slice(1), 0) for stage in stages]
-        warm = mean([stage.beliefs(slice(1, len(_COLD_AND_WARM)), 1) for stage in stages])
-        log_z = np.interp(ladder[-1], betas, annealed_log_z)
-        log_z += _log_ratio_along(temperatures(sampler.target, ladder), stages)
-        reach = path.reach
+        stage = sampler.hold(sampler.share_left, ladder, 1, draws)
     else:
-        share = (sampler.share_left if sampler.budget.is_timed else _IF_MIXING) / 2
-        stages = [sampler.hold(share, COLD, EVERY_LANE, draws_per_half) for _ in range(2)]
-        halves = [stage.beliefs(slice(None), 0) for stage in stages]
-        warm = mean(halves)
-        log_z = annealed_log_z[-1]
-        reach = 0.0
+        is_ample = not (is_stuck or sampler.budget.is_timed)
+        stage = sampler.hold(_IF_MIXING if is_ample else sampler.share_left, COLD, LANES, draws)
 
-    diagnostics = Diagnostics(
-        sum(len(stage.scores) for stage in stages),
-        possible.mean(),
-        log_weights[-1, possible].std() if possible.any() else 0.0,
-        stuck,
-        reach,
-        stages[-1].rejection.mean(),
-        annealed_log_z[-1],
-        log_z,
-    )
-    kept = np.concatenate([stage.draws for stage in stages]).reshape(-1, len(sampler.is_sampled))
+    # Annealing gives log Z at the ladder's warm end, and the ladder gives the rest.
+    log_z = float(np.interp(ladder[-1], betas, annealed_log_z))
+    log_z += _log_ratio_along(temperatures(sampler.target, ladder), stage.scores)
+    # Log-normal weights with a deviation of d hide (d - 1.8)^2 / 2 nats from 16 chains.
+    counted = log_weights[:, possible] if possible.any() else log_weights
+    lead = np.interp(ladder[-1], betas, counted.max(axis=1) - np.median(counted, axis=1))
+    shortfall = max(lead / _BEST_OF_LANES - _BEST_OF_LANES, 0) ** 2 / 2
+    kept = stage.draws.reshape(-1, len(sampler.is_sampled))
     rounding = float(-sampler.chains.held[:, 0].min() * np.finfo(np.float32).eps)
-    run = Run(halves, warm, annealed, kept, diagnostics, rounding, _last_states(sampler))
+    run = Run(
+        stage.beliefs,
+        stage.states.var(axis=1),
+        len(stage.scores),
+        is_tempered,
+        log_z,
+        shortfall,
+        kept,
+        rounding,
+        _last_states(sampler),
+    )
     return run if earlier is None else _pooled(earlier, run)
 
 
@@ -182,9 +171,8 @@ def _persistence(*trials: Stage) -> float:
     return float(2 * (first * second).sum() / ((first**2 + second**2).sum() + 1e-8))
 
 
-def _log_ratio_along(ladder: Singles, stages: list[Stage]) -> float:
+def _log_ratio_along(ladder: Singles, scores: Floats) -> float:
     """log Z at the cold end less that at the warm end. Each pair of rungs meets halfway."""
-    scores = np.concatenate([stage.scores for stage in stages])
     colder = ladder[:, :-1]
     warmer = ladder[:, 1:]
     up = logsumexp(log_ratios(scores[..., 1:], warmer, colder) / 2, axis=0)
@@ -200,9 +188,8 @@ def _last_states(sampler: Sampler) -> Ints:
 
 def _pooled(earlier: Run, later: Run) -> Run:
     """The later run with the earlier one's counts, unless only one of them needed tempering."""
-    if (earlier.diagnostics.reach > 0) != (later.diagnostics.reach > 0):
+    if earlier.is_tempered != later.is_tempered:
         return later
-    sweeps = earlier.diagnostics.sweeps + later.diagnostics.sweeps
-    share = later.diagnostics.sweeps / sweeps
-    halves = [blend(*pair, share) for pair in zip(earlier.halves, later.halves, strict=True)]
-    return later._replace(halves=halves, diagnostics=later.diagnostics._replace(sweeps=sweeps))
+    sweeps = earlier.sweeps + later.sweeps
+    beliefs = blend(earlier.beliefs, later.beliefs, later.sweeps / sweeps)
+    return later._replace(beliefs=beliefs, sweeps=sweeps)

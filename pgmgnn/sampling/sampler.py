@@ -16,12 +16,12 @@ from pgmgnn.sampling.chains import Chains, Tally, no_tally, start_chains
 from pgmgnn.sampling.collapsed import new_messages, run_collapsed
 from pgmgnn.sampling.ladder import temperatures
 from pgmgnn.sampling.plan import SWEEPS_PER_COUNT, Plan
+from pgmgnn.sampling.sites import run_sites
 from pgmgnn.sampling.sweeps import run_sweeps, workspace_for
 from pgmgnn.sampling.target import Singles
 from pgmgnn.sampling.trees import as_wide_factors
 
 COLD = np.ones(LANES)  # a ladder with every chain at the model's own temperature
-EVERY_LANE = (0,) * LANES  # in one group
 
 # One call of the kernel does this much work at most, and few enough sweeps for sums in float32.
 _SLICE_SECONDS = 0.02
@@ -34,14 +34,15 @@ _SWEEPS_PER_CYCLE = 8
 class Stage(NamedTuple):
     """What some sweeps at fixed temperatures found."""
 
-    states: Floats  # (states, LANES) each chain's marginals
-    entries: Floats  # (groups, entries)
+    states: Floats  # (states, counted chains) each one's marginals
+    entries: Floats  # (entries,) of those chains together
     scores: Floats  # (sweeps, 2, LANES)
     rejection: Floats  # (LANES - 1,) of swaps
-    draws: Ints  # (moments, chains of the first group, variables), in the smallest type that fits
+    draws: Ints  # (moments, counted chains, variables), in the smallest type that fits
 
-    def beliefs(self, lanes: slice, group: int) -> Beliefs:
-        return Beliefs(self.states[:, lanes].mean(axis=1), self.entries[group])
+    @property
+    def beliefs(self) -> Beliefs:
+        return Beliefs(self.states.mean(axis=1), self.entries)
 
 
 class Allowance(NamedTuple):
@@ -62,6 +63,7 @@ class Sampler:
     def __init__(self, plan: Plan, allowance: Allowance, random: np.random.Generator) -> None:
         self.target = plan.target
         self.cycle = plan.cycle
+        self._with_factors = plan.with_factors
         self.sweeps, self.budget, self._grace = allowance
         self.random = random
         self.chains = start_chains(self.target, random)
@@ -114,40 +116,40 @@ class Sampler:
         self,
         share: float,
         ladder: Floats,
-        lane_group: tuple[int, ...] = (),
+        counted: int = 0,
         draws: int = 0,
         lane_weight: Floats | None = None,
     ) -> Stage:
-        """Stay at these temperatures, counting marginals if there is a `lane_group`.
+        """Stay at these temperatures, counting the marginals of the first `counted` chains.
 
-        About `draws` states of the first group's chains are kept, evenly spread in time.
+        About `draws` states of those chains are kept, evenly spread in time.
         """
         target = self.target
         offers = np.zeros((2, LANES - 1))
-        states = np.zeros((len(target.unary) if lane_group else 0, LANES))
-        entries = np.zeros((len(set(lane_group)), len(target.log_table)))
-        groups = np.array(lane_group, np.int64)
-        weights = np.ones(len(groups)) if lane_weight is None else lane_weight
-        drawn = lane_group.count(0)
-        pauses = -(-draws // max(drawn, 1))
+        states = np.zeros((len(target.unary) if counted else 0, LANES))
+        entries = np.zeros(len(target.log_table) if counted and self._with_factors else 0)
+        weights = np.ones(counted) if lane_weight is None else lane_weight
+        pauses = -(-draws // max(counted, 1))
         value_type = np.min_scalar_type(np.diff(target.state_start).max())
-        kept = np.empty((pauses, drawn, len(target.log_states)), value_type)
+        kept = np.empty((pauses, counted, len(target.log_states)), value_type)
         num_kept = 0
         scores = []
         for progress in self.spend(share, pauses):
-            tally = Tally(lane_array(len(states)), entries, groups, weights)
+            tally = Tally(lane_array(len(states)), entries, weights)
             scores.append(self.sweep(np.tile(ladder, (len(progress), 1)), tally, offers))
             states += tally.states
             if num_kept + 1 <= progress[-1] * pauses:
-                kept[num_kept] = self.states()[:, :drawn].T
+                kept[num_kept] = self.states()[:, :counted].T
                 num_kept += 1
-        if lane_group:
+        if counted:
             states /= np.add.reduceat(states, target.state_start[:-1])[owners(target.state_start)]
-        for row in entries:
-            sums = np.add.reduceat(row, target.entry_start[:-1]) / target.uses
-            row /= sums.repeat(np.diff(target.entry_start))
+        if len(entries):
+            sums = np.add.reduceat(entries, target.entry_start[:-1]) / target.uses
+            entries /= sums.repeat(np.diff(target.entry_start))
         rejection = offers[1] / np.maximum(offers[0], 1)
-        return Stage(states, entries, np.concatenate(scores), rejection, kept[:num_kept])
+        return Stage(
+            states[:, :counted], entries, np.concatenate(scores), rejection, kept[:num_kept]
+        )
 
     def spend(self, share: float, pauses: int = 1) -> Iterator[Floats]:
         """Slices of sweeps, as how far each takes this share. Together they free every variable."""
@@ -173,7 +175,9 @@ class Sampler:
     def _redraw_blocks(
         self, chains: Chains, levels: Singles, tally: Tally, offers: Floats
     ) -> Floats:
-        blocks = self.cycle.blocks
+        if (blocks := self.cycle.blocks) is None:
+            scratch = self._workspace.conditionals
+            return run_sites(self.target, chains, scratch, self._done, levels, tally, offers)
         return run_sweeps(
             self.target, blocks, chains, self._workspace, self._done, levels, tally, offers
         )
@@ -182,7 +186,7 @@ class Sampler:
         return max(1, min(int(_SLICE_SECONDS / self.cycle.seconds), _SLICE_SWEEPS))
 
     def _renew_blocks(self) -> None:
-        if self._cycle_age >= _TURNS_PER_CYCLE * self.cycle.sweeps:
+        if self.cycle.blocks and self._cycle_age >= _TURNS_PER_CYCLE * self.cycle.sweeps:
             self.cycle = cover(self.target, self.cycle.max_clique, _SWEEPS_PER_CYCLE, self.random)
             self._workspace = workspace_for(self.target, self.cycle.blocks)
             self._cycle_age = 0

@@ -18,6 +18,30 @@ _TERMS_IN_FLOAT32 = 64
 
 
 @kernel
+def close_sweep(
+    target: Target,
+    chains: Chains,
+    scratch: Singles,
+    done: int,
+    step: int,
+    temperatures: Singles,
+    scores: Floats,
+    offers: Floats,
+) -> None:
+    """Score the chains after one of a call's sweeps, and offer swaps if they stand on a ladder.
+
+    Even and odd pairs of lanes swap in turn, so that a state tends to keep its direction along the
+    ladder (Syed et al., "Non-Reversible Parallel Tempering"). Where all chains stay at beta = 1,
+    only the last score is read.
+    """
+    temperature = temperatures[step]
+    if temperature[0, -1] < 1 or step == len(temperatures) - 1:
+        score(target, chains, scratch, scores[step])
+    if temperature[0, 0] != temperature[0, -1]:
+        swap(target, chains, temperature, (done + step) % 2, offers)
+
+
+@kernel
 def score(target: Target, chains: Chains, scratch: Singles, totals: Floats) -> None:
     """Fill in `chains.held`. `totals` (2, LANES) gains its finite values, and its zeros."""
     values = chains.values

@@ -8,18 +8,20 @@ from pgmgnn.runtime.simd import LANES, lane_array
 from pgmgnn.sampling.chains import Chains, Tally
 from pgmgnn.sampling.gibbs import Workspace, count_marginals, draw, eliminate
 from pgmgnn.sampling.layout import Blocks
-from pgmgnn.sampling.swaps import score, swap
+from pgmgnn.sampling.swaps import close_sweep
 from pgmgnn.sampling.target import Singles, Target
 
 
-def workspace_for(target: Target, blocks: Blocks) -> Workspace:
-    buckets = blocks.buckets
-    cells = buckets.first_cell + buckets.rows * np.diff(target.state_start)[buckets.variable]
+def workspace_for(target: Target, blocks: Blocks | None) -> Workspace:
+    places = 0
+    cells = np.diff(target.state_start)
+    if blocks is not None:
+        buckets = blocks.buckets
+        places = int(buckets.end.max())
+        cells = buckets.first_cell + buckets.rows * cells[buckets.variable]
     ints = lane_array(2, np.int32)
     ints[1] = np.arange(LANES)
-    return Workspace(
-        lane_array(int(buckets.end.max())), lane_array(cells.max()), lane_array(1), ints
-    )
+    return Workspace(lane_array(places), lane_array(cells.max()), lane_array(1), ints)
 
 
 @kernel
@@ -33,11 +35,7 @@ def run_sweeps(
     tally: Tally,
     offers: Floats,
 ) -> Floats:
-    """One sweep at each of `temperatures`, after `done` earlier ones. Returns `score` after each.
-
-    Even and odd pairs of lanes swap in turn, so that a state tends to keep its direction along the
-    ladder (Syed et al., "Non-Reversible Parallel Tempering").
-    """
+    """One sweep at each of `temperatures`, after `done` earlier ones. Returns their scores."""
     buckets = blocks.buckets
     slices = blocks.slices
     scores = np.zeros((len(temperatures), 2, LANES))
@@ -50,7 +48,5 @@ def run_sweeps(
             if len(tally.states):
                 count_marginals(target, buckets, slices, block, chains, workspace, tally)
             draw(target, buckets, block, chains, workspace)
-        score(target, chains, workspace.floats, scores[step])
-        if temperature[0, 0] != temperature[0, -1]:
-            swap(target, chains, temperature, (done + step) % 2, offers)
+        close_sweep(target, chains, workspace.floats, done, step, temperatures, scores, offers)
     return scores

@@ -20,4 +20,4 @@ def in_batches(examples: Sequence[Data], device: torch.device) -> list[Data]:
 
 
 def collate(examples: Sequence[Data]) -> Data:
-    return Batch.from_data_list(list(examples), follow_batch=["part_size"])
+    return Batch.from_data_list(list(examples))

@@ -32,14 +32,14 @@ class Example(NamedTuple):
     opinion: Opinion | None = None  # It is kept here while only the judge learns.
 
     @staticmethod
-    def of(labelled: Labelled, device: torch.device) -> "Example | None":
+    def of(labelled: Labelled, network: Estimator) -> "Example | None":
         """Give None for a model without a core, from which there is nothing to learn."""
-        if (core := Core.of(labelled.factors)) is None:
+        if (core := Core.of(labelled.factors, network)) is None:
             return None
-        of_core = Labelled(core.reduction.core, labelled.labels[core.states()])
+        of_core = Labelled(core.reduction.core, labelled.labels[core.reduction.core_states()])
         return Example(
-            core.inputs(device),
-            torch.tensor(of_core.labels, dtype=torch.float32, device=device),
+            core.inputs(network.device),
+            torch.tensor(of_core.labels, dtype=torch.float32, device=network.device),
             labelled.noise,
             of_core.error_of(core.modes.first.states),
         )
@@ -152,7 +152,7 @@ def calibrate(
     ratios = []
     for labelled in held_back:
         factors = labelled.factors
-        if (core := Core.of(factors)) is not None:
+        if (core := Core.of(factors, network)) is not None:
             (answer,) = GatedMethod(network).answers([core])
             states = answer.beliefs.states
             miss = largest_per_variable(factors, np.abs(states - labelled.labels))

@@ -28,14 +28,12 @@ class AccurateSampler(FakeSampler):
 class TestTheOrderOfMethods:
     def engine(self, model, rough=0.05, fine=0.01):
         self.rough, self.fine = FakeSampler(rough, name="rough"), AccurateSampler(fine, name="fine")
-        return self.fine.engine(model, rough=(self.rough,))
+        return Adapter(model, Strategy("fake", (self.rough, self.fine)))
 
     def test_it_stops_at_the_first_that_is_good_enough(self):
         assert self.engine(grid(3)).marginals(max_error=0.05).method == "rough"
         assert not self.fine.calls
         assert self.engine(grid(3)).marginals(max_error=0.02).method == "fine"
-        assert self.engine(grid(3)).marginals().method == "fine"
-        assert not self.rough.calls
 
     @pytest.mark.parametrize(("rough", "best"), [(0.05, "fine"), (0.005, "rough")])
     def test_it_keeps_the_best_and_warns_where_none_is(self, rough, best):

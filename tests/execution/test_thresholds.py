@@ -8,7 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pgmgnn import ExactInference, FactorModel, LoopyBPInference, MPLPInference, TooLargeError
+from pgmgnn import (
+    AutoInference,
+    ExactInference,
+    FactorModel,
+    LoopyBPInference,
+    MPLPInference,
+    TooLargeError,
+)
 from pgmgnn.costs import Costs
 from pgmgnn.execution.executor import execute
 from pgmgnn.execution.planner import plan_model, plan_rows
@@ -199,6 +206,13 @@ def test_few_parts(costs):
         costs(few_parts=few_parts)
         plan = plan_model(question, inference._prior, inference._strategy, FIXED_WORK)
         assert len(plan.parts) == count
+
+
+def test_with_no_time_to_plan_barren_variables_are_not_eliminated(costs):
+    inference = AutoInference(random_network(12))
+    for seconds, is_exact in (0, True), (10, False):
+        costs(planning_seconds_per_edge=seconds, most_edges_for_rows=0)
+        assert inference.marginals(time_limit=5).exact == is_exact
 
 
 def test_some_test_moves_every_cost():

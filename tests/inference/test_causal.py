@@ -14,27 +14,25 @@ from tests.strategies import networks
 CONTRADICTION = {"lung": "yes", "either": "no"}
 
 
-def test_an_intervention_that_the_parents_rule_out():
+def test_an_intervention_that_the_parents_rule_out_needs_do():
     asia = bundled("asia")
-    effect = CausalInference(asia).query(
-        ["dysp"], {"either": "no"}, inference_algo=AutoInference(asia), show_progress=False
-    )
-    assert effect.values == pytest.approx([0.415, 0.585])
-    after = ExactInference(asia.do(["either"])).query(["dysp"], {"either": "no"})
-    assert after.values == pytest.approx(effect.values)
+    inference = AutoInference(asia)
+    with pytest.raises(ImpossibleEvidenceError, match="do="):
+        CausalInference(asia).query(
+            ["dysp"], {"either": "no"}, inference_algo=inference, show_progress=False
+        )
+    assert inference.query(["dysp"], do={"either": "no"}).values == pytest.approx([0.415, 0.585])
 
 
-def test_a_state_of_the_adjustment_set_that_cannot_occur():
+def test_an_intervention_that_the_parents_allow():
     asia = bundled("asia")
+    inference = AutoInference(asia)
     effect = CausalInference(asia).query(
-        ["dysp"],
-        {"bronc": "yes"},
-        adjustment_set={"lung", "either"},
-        inference_algo=AutoInference(asia),
-        show_progress=False,
+        ["dysp"], {"bronc": "yes"}, inference_algo=inference, show_progress=False
     )
     either = 1 - 0.945 * 0.9896
     assert effect.values[0] == pytest.approx(0.9 * either + 0.8 * (1 - either))
+    assert inference.query(["dysp"], do={"bronc": "yes"}).values == pytest.approx(effect.values)
 
 
 def test_impossible_evidence_is_still_refused():
@@ -45,18 +43,6 @@ def test_impossible_evidence_is_still_refused():
     for do in {}, {"smoke": "yes"}, {"bronc": "yes"}:
         with pytest.raises(ImpossibleEvidenceError):
             CausalInference(asia).query(["dysp"], do, CONTRADICTION, inference_algo=inference)
-
-
-def test_a_subclass_is_answered_too():
-    class Logged(ExactInference):
-        def query(self, *arguments, **keywords):
-            return super().query(*arguments, **keywords)
-
-    asia = bundled("asia")
-    effect = CausalInference(asia).query(
-        ["dysp"], {"either": "no"}, inference_algo=Logged(asia), show_progress=False
-    )
-    assert effect.values == pytest.approx([0.415, 0.585])
 
 
 @settings(max_examples=40)

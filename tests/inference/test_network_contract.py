@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from pgmgnn import GNNInference, ImpossibleEvidenceError, VMPNNInference
-from pgmgnn.networks.general.network import GeneralNetwork
+from pgmgnn.networks.estimator.network import Estimator
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from tests import builders
 from tests.release.models import STATES, clique, factor, joint, likeliest, marginal
@@ -31,7 +31,7 @@ def network_calls(monkeypatch, no_shortcuts):
 
         return call
 
-    for network in GeneralNetwork, AnnealedMaxProduct:
+    for network in Estimator, AnnealedMaxProduct:
         monkeypatch.setattr(network, "forward", counted(network.forward))
     return calls
 

@@ -190,7 +190,7 @@ def test_particles_survive_a_surprise_and_refuse_the_impossible():
     for alarm in [0] * 5 + [1, 1]:
         result = stream.update({"alarm": alarm})
         twin.update({"alarm": alarm})
-    assert result.method == "particles"
+    assert result.method == "exact+particles"
     assert result["fault"].tolist() == [0, 1]
     assert stream.log_likelihood == pytest.approx(np.log(1e-9), abs=0.01)
 

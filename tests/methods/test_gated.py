@@ -16,7 +16,6 @@ from pgmgnn import (
     LoopyBPInference,
     ising_model,
 )
-from pgmgnn.networks.architectures import to_checkpoint, to_network
 from tests.builders import flat, grid
 from tests.oracles import enumerate_weights, marginal, mean_error
 from tests.strategies import cores, forests
@@ -96,7 +95,10 @@ def test_an_engine_survives_pickling():
 
 def test_a_checkpoint_of_format_1_keeps_its_weights_and_takes_the_shipped_gated_network(tmp_path):
     shipped = Checkpoint.load("general")
-    to_checkpoint(to_network(shipped), {"name": "fit"}, 0).save(old := tmp_path / "old.safetensors")
+    weighing = {"kind_logit": np.arange(4, dtype=np.float32)}
+    old = tmp_path / "old.safetensors"
+    Checkpoint("general-sampling", {"width": 8}, {"name": "fit"}, 0, weighing).save(old)
+    assert Checkpoint.load(old).weights["kind_logit"].tolist() == [0, 1, 2, 3]
     shipped.save(new := tmp_path / "new.safetensors")
     for path, version in (old, 1), (new, 2):
         with safetensors.safe_open(path, "numpy") as file:

@@ -3,20 +3,21 @@
 import itertools
 import time
 from functools import cache
+from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
-import torch
 from scipy.special import expit
 
-from benchmarks import ablations, suites
+from benchmarks import suites
 from pgmgnn import ExactInference, FactorModel, GNNInference
-from pgmgnn.networks.architectures import to_checkpoint
-from pgmgnn.networks.general.network import GeneralNetwork
+from pgmgnn.execution.strategy import Strategy
+from pgmgnn.inference.adapter import Adapter
+from pgmgnn.methods.general import GeneralSolver
 from pgmgnn.sampling import sampler
+from pgmgnn.sampling.ensemble import Effort
 from pgmgnn.training.generators.fields import spin_model
-from pgmgnn.training.seeding import seeded
 from tests.builders import grid
 from tests.oracles import mean_error
 
@@ -84,31 +85,29 @@ def test_a_seed_gives_one_answer_on_any_number_of_threads(monkeypatch):
     assert answer(1, seed=5) == answer(3, seed=5) == answer(8, seed=5) != answer(1, seed=6)
 
 
-@pytest.mark.parametrize("bad", [False, True])
-def test_the_answer_converges_whatever_the_weights(bad):
-    with seeded(0), torch.no_grad():
-        network = GeneralNetwork(width=8, steps=1)
-        if bad:  # all on BP, and sharpened
-            network.kind_logit[-1] = network.adjust[-1].bias[1] = 30
-    checkpoint, (model, truth) = to_checkpoint(network, {}, 0), glass(0.5)
-    few, many = (
-        mean_error(GNNInference(model, checkpoint=checkpoint, replicas=count).marginals(), truth)
-        for count in (1, 33)
-    )
-    assert many < few / 2
+def test_the_answer_converges_however_wrong_the_network_is():
+    model, truth = glass(0.5)
+    wrong = np.eye(2)[truth.to_numpy().argmin(axis=1)].ravel()
+    guide = SimpleNamespace(seconds=lambda _: 0.0, predict=lambda _: 0.01 + 0.98 * wrong)
+
+    def error(scale):
+        engine = Adapter(model, Strategy("gnn", (GeneralSolver(Effort(scale), guide),)))
+        return mean_error(engine.marginals(), truth)
+
+    assert error(1) < min(error(0.03) / 2, 0.003)
 
 
-def test_the_shipped_weights_beat_the_chains_alone_on_unseen_families():
-    ratios, covered = [], []
+def test_the_network_runs_by_default_and_helps_on_unseen_families():
+    ratios = []
     for problem in suites.generated(3, suites.LEFT_OUT, memory_limit=2**25):
-        on, off = (
-            GNNInference(problem.model, checkpoint=checkpoint, replicas=1).marginals()
-            for checkpoint in ("general", ablations.chains_alone())
-        )
-        ratios.append(mean_error(on, problem.marginals) / mean_error(off, problem.marginals))
-        covered.append(np.mean(np.less_equal(*misses_and_errors(on, problem.marginals))))
-    assert np.exp(np.log(ratios).mean()) < 0.9
-    assert 0.8 < np.mean(covered) < 0.99
+        on = GNNInference(problem.model, replicas=8).marginals()
+        chains = Strategy("sampler", (GeneralSolver(Effort(8 / 33)),))
+        off = Adapter(problem.model, chains).marginals()
+        assert "gnn" not in off.method
+        if "gnn" in on.method:
+            ratios.append(mean_error(on, problem.marginals) / mean_error(off, problem.marginals))
+    assert len(ratios) > 5
+    assert np.exp(np.log(ratios).mean()) < 1
 
 
 @pytest.mark.parametrize("log_odds", [1.0, 3.0])

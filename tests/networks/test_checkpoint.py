@@ -61,9 +61,9 @@ def test_a_truncated_or_pickled_file(general, tmp_path):
     ("change", "message"),
     [
         ({"architecture": "transformer"}, "unknown architecture"),
-        ({"settings": {"width": 10**6}}, "does not fit"),
-        ({"settings": {"colour": 1}}, "does not fit"),
-        ({"settings": {"steps": "many"}}, "does not fit"),
+        ({"settings": {"gated": {"width": 10**6}}}, "does not fit"),
+        ({"settings": {"gated": {"colour": 1}}}, "does not fit"),
+        ({"settings": {"gated": {"steps": "many"}}}, "does not fit"),
         ({"weights": {"w": np.ones(1)}}, "does not fit"),
         ({"weights": {"w": np.array([np.nan])}}, "NaN"),
     ],

@@ -11,8 +11,8 @@ from pgmgnn import (
     LoopyBPInference,
     TooLargeError,
 )
-from pgmgnn.training.examples import TRAINING
-from pgmgnn.training.recipes.general import Source, generate
+from pgmgnn.training.examples import VALIDATION
+from pgmgnn.training.recipes.general import generate
 from pgmgnn.training.recipes.run import Run
 from tests.builders import grid, sprinkler
 from tests.oracles import mean_error
@@ -59,14 +59,11 @@ def test_a_model_too_large_for_memory_is_refused(engine, monkeypatch):
 
 def test_a_dask_cluster_gives_the_answers_of_one_process(costs, tmp_path):
     costs(chunk_seconds=1e-9)
-    source = Source(TRAINING, ["sparse"], shards=2, scales=lambda _: [0.01])
 
     def work(name):
         results = GNNInference(grid(4)).batch_marginals([{v: 1} for v in range(12)])
-        examples = generate(Run("general", tmp_path / name, show_progress=False), source)
-        return np.concatenate(
-            [result[15] for result in results] + [one.sources.ravel() for one in examples]
-        )
+        examples = generate(Run("general", tmp_path / name, 0, 0.1, False), VALIDATION)
+        return np.concatenate([result[15] for result in results] + [one.labels for one in examples])
 
     with (
         LocalCluster(

@@ -9,7 +9,7 @@ from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.runtime.simd import LANES
 from pgmgnn.sampling.plan import collapsed_plan
-from pgmgnn.sampling.sampler import COLD, EVERY_LANE, Allowance, new_sampler
+from pgmgnn.sampling.sampler import COLD, Allowance, new_sampler
 from pgmgnn.sampling.target import as_target
 from pgmgnn.simplify.pruning import prune
 
@@ -47,9 +47,9 @@ def test_its_counts_and_draws_match_elimination(core, ladder):
     allowance = Allowance(1500, FIXED_WORK, FIXED_WORK)
     sampler = new_sampler(plan_of(core), allowance, np.random.default_rng(0))
     sampler.hold(0.02, ladder)
-    groups = EVERY_LANE if ladder is COLD else (0,)
-    stage = sampler.hold(0.98 if ladder is not COLD else 0.3, ladder, groups, draws=40)
-    found = stage.beliefs(slice(len(groups)), 0)
+    counted = LANES if ladder is COLD else 1
+    stage = sampler.hold(0.98 if ladder is not COLD else 0.3, ladder, counted, draws=40)
+    found = stage.beliefs
     exact, _ = ExactSolver().beliefs(core)
     tolerance = 0.04 if ladder is COLD else 0.08
     assert found.states == pytest.approx(exact.states, abs=tolerance)

@@ -11,6 +11,7 @@ from pgmgnn.runtime.simd import LANES, lane_array
 from pgmgnn.sampling.blocks import cover
 from pgmgnn.sampling.chains import Tally, no_tally, start_chains
 from pgmgnn.sampling.ladder import temperatures
+from pgmgnn.sampling.sites import run_sites
 from pgmgnn.sampling.swaps import score, swap
 from pgmgnn.sampling.sweeps import run_sweeps, workspace_for
 from pgmgnn.sampling.target import as_target
@@ -111,11 +112,12 @@ def test_a_block_counts_its_exact_conditional_marginals(case, limit):
     pinned = np.setdiff1d(np.arange(factors.num_variables), freed)
     start = exact.states[exact.exact_draws(1)[0]]
     exact.chains.values[:] = start.T
-    entries = np.zeros((LANES, factors.num_entries))
-    tally = Tally(lane_array(len(factors.unary)), entries, np.arange(LANES), np.ones(LANES))
+    entries, lane_weights = np.zeros(factors.num_entries), np.arange(1.0, LANES + 1)
+    tally = Tally(lane_array(len(factors.unary)), entries, lane_weights)
     state = exact.target, blocks, exact.chains, workspace_for(exact.target, blocks)
     run_sweeps(*state, 0, exact.temperature[None], tally, np.zeros((2, LANES - 1)))
 
+    expected = np.zeros(factors.num_entries)
     for lane in range(LANES):
         agrees = (exact.states[:, pinned] == start[lane, pinned]).all(axis=1)
         p = softmax(np.where(agrees, exact.log_weights[lane], -np.inf))
@@ -124,10 +126,19 @@ def test_a_block_counts_its_exact_conditional_marginals(case, limit):
             assert counted == pytest.approx(np.bincount(exact.states[:, variable], p), abs=1e-5)
         for (scope, table), first in zip(factors.tables(), factors.entry_start, strict=False):
             cells = np.ravel_multi_index(exact.states[:, scope].T, table.shape)
-            expected = np.bincount(cells, p) * np.isin(scope, freed).any()
-            np.testing.assert_allclose(
-                entries[lane, first : first + table.size], expected, atol=1e-5
-            )
+            own = np.bincount(cells, p) * np.isin(scope, freed).any()
+            expected[first : first + table.size] += lane_weights[lane] * own
+    np.testing.assert_allclose(entries, expected, atol=1e-5 * lane_weights.sum())
+
+
+@pytest.mark.parametrize("beta", [1.0, 0.4])
+def test_drawing_single_sites_keeps_the_distribution(beta):
+    factors = ring()
+    softened = factors._replace(log_table=factors.log_table.clip(min=-3))
+    exact = Enumerated(softened, np.full(LANES, beta))
+    state = exact.target, exact.chains, workspace_for(exact.target, None).conditionals
+    rest = exact.temperature[None], no_tally(), np.zeros((2, LANES - 1))
+    exact.assert_kept_by(lambda step: run_sites(*state, step, *rest))
 
 
 @pytest.mark.parametrize("limit", [16, 256])

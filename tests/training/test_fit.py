@@ -18,7 +18,7 @@ from pgmgnn import (
 from pgmgnn.nn import VMPNN, GatedGNN
 from pgmgnn.training.recipes.run import Run, run_recipe
 from pgmgnn.training.seeding import seeded
-from tests.builders import flat, grid, sprinkler
+from tests.builders import grid, sprinkler
 from tests.methods.test_gated import coverage
 from tests.oracles import mean_error
 
@@ -59,14 +59,13 @@ def test_a_model_of_another_size_or_family_gets_a_wider_bar_than_the_shipped_one
     assert coverage(results, truths) > 0.8
 
 
-def test_the_sampler_is_helped_by_a_tuned_network_where_elimination_does_not_fit(
-    tuned, nothing_is_cheap
-):
+def test_a_tuned_network_guides_the_chains_but_ends_no_query(tuned, nothing_is_cheap):
     (model,) = potts(1, seed=3)
     truth = ExactInference(model).marginals()
     alone = GNNInference(model, checkpoint=tuned, replicas=0).marginals()
+    assert max(alone.error.values()) < 0.5
     result = AutoInference(model, memory_limit=100, checkpoint=tuned).marginals(max_error=0.5)
-    assert flat(result) == pytest.approx(flat(alone))
+    assert "gated" not in result.method
     assert mean_error(GNNInference(model, checkpoint=tuned, replicas=1).marginals(), truth) < 0.05
 
 

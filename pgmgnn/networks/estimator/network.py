@@ -81,6 +81,8 @@ class Estimator(Network):
     """The architecture "general-gated".
 
     Attributes:
+        is_canonical: whether it reads a model with its tables' main effects in the unaries, so that
+            the form of the tables cannot matter. Weights that were tuned without that keep it off.
         calibration: multiplies `doubt`, so that nine in ten bars held on held-back models.
         familiar: (2, signature) the least and the greatest signature of a familiar model.
     """
@@ -88,8 +90,9 @@ class Estimator(Network):
     calibration: Tensor
     familiar: Tensor
 
-    def __init__(self, state_size: int = 32, steps: int = 20) -> None:
-        super().__init__(state_size=state_size, steps=steps)
+    def __init__(self, state_size: int = 32, steps: int = 20, is_canonical: bool = False) -> None:
+        super().__init__(state_size=state_size, steps=steps, is_canonical=is_canonical)
+        self.is_canonical = is_canonical
         self.gnn = GatedGNN(state_size=state_size, steps=steps)
         self.describe = nn.Sequential(nn.Linear(state_size + _CLUES, _WIDTH), nn.SiLU())
         self.judge = nn.Sequential(

@@ -12,7 +12,6 @@ from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.sampling.ensemble import Effort
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.fitting.job import Job, Score
-from pgmgnn.training.fitting.labelling import weighing_network
 from pgmgnn.training.labels import Labelled
 
 _BP = BeliefPropagation(max_iterations=1000, damping=0.5, tolerance=1e-8)
@@ -36,7 +35,7 @@ def baselines(job: Job, held_back: Sequence[Labelled]) -> tuple[Score, Score]:
     count = int(min(max(seconds, 1), _MOST_SAMPLED)) if job.budget.is_timed else 1
     # No label was sampled with this seed.
     budget = Budget.starting_now(seconds if seconds < 1 else None, seed=2**40)
-    sampler = partial(_marginals, GeneralSolver(weighing_network(), Effort(1.0)), budget)
+    sampler = partial(_marginals, GeneralSolver(Effort(1.0)), budget)
     of_sampler = Score.of(sampler, held_back[:count])
     return method_score(_BP, held_back), of_sampler
 

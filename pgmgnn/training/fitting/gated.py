@@ -40,13 +40,14 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     """Tune `start`'s gated network, or with None a new one, and give the better checkpoint."""
     if start is None:
         with seeded(job.budget.seed):
-            untrained = to_checkpoint(Estimator(), {"name": "untrained"}, job.budget.seed)
+            network = Estimator(is_canonical=True)
+        untrained = to_checkpoint(network, {"name": "untrained"}, job.budget.seed)
         start = with_gated(Checkpoint.load("general"), untrained)
     network = cast(Estimator, to_network(gated_part(start), job.device))
     labelled = labelled_examples(job)
     held_back = [_pruned(one) for one in labelled.held_back]
     training, validation = (
-        [example for one in some if (example := Example.of(one, network.device))]
+        [example for one in some if (example := Example.of(one, network))]
         for some in (map(_pruned, labelled.training), held_back)
     )
     if not training or not validation:

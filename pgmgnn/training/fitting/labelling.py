@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import joblib
@@ -15,9 +15,6 @@ from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
 from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.methods.general import GeneralSolver
 from pgmgnn.model.factors import Factors
-from pgmgnn.networks.architectures import to_network
-from pgmgnn.networks.checkpoint import Checkpoint
-from pgmgnn.networks.general.network import GeneralNetwork
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.jobs import job_map
 from pgmgnn.runtime.threads import SLICE_WORK, thread_count
@@ -78,13 +75,6 @@ def labelled_examples(job: Job) -> Examples:
     for path, some in zip(paths, (examples.held_back, examples.training), strict=False):
         save_labelled(path, some)
     return examples
-
-
-@cache
-def weighing_network() -> GeneralNetwork:
-    network = to_network(Checkpoint.load("general"))
-    assert isinstance(network, GeneralNetwork)
-    return network
 
 
 def _label_all(job: Job) -> Examples:
@@ -173,7 +163,7 @@ def _label(
 
 def sampled_labels(factors: Factors, effort: Effort, budget: Budget) -> Labelled:
     pruning = prune(factors)
-    (estimate,) = GeneralSolver(weighing_network(), effort).marginals([pruning.factors], budget)
+    (estimate,) = GeneralSolver(effort).marginals([pruning.factors], budget)
     if estimate is None:
         raise ImpossibleEvidenceError
     # A bar is about twice the typical miss.

@@ -1,109 +1,114 @@
-"""The recipe of the `general` checkpoint. Families that it never trains on choose its weights."""
+"""The recipe of the `general` checkpoint, which is a gated network.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+New models of the training families choose its weights and calibrate its bars. The left-out families
+have no part in it, so that they can test it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from pgmgnn.elimination.reduction import reduce
+from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.exact import ExactSolver
 from pgmgnn.networks.architectures import to_checkpoint, with_gated
-from pgmgnn.networks.checkpoint import Checkpoint
-from pgmgnn.networks.general.network import GeneralNetwork
+from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint
+from pgmgnn.networks.estimator.network import Estimator
+from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.runtime.jobs import job_map
-from pgmgnn.training.batches import BATCH_SIZE
-from pgmgnn.training.examples import TEST, TRAINING, VALIDATION
-from pgmgnn.training.general_tuning import general_objective
-from pgmgnn.training.generators.draft import log_uniform
-from pgmgnn.training.generators.families import FAMILIES, LARGE, LEFT_OUT
+from pgmgnn.simplify.pruning import prune
+from pgmgnn.training.estimator_objective import (
+    Example,
+    calibrate,
+    estimator_objective,
+    with_opinions,
+)
+from pgmgnn.training.examples import TRAINING, VALIDATION
+from pgmgnn.training.generators.families import FAMILIES, LARGE
+from pgmgnn.training.labels import Labelled, load_labelled, save_labelled
 from pgmgnn.training.loop import train
 from pgmgnn.training.muon import Muon
 from pgmgnn.training.objective import Schedule
-from pgmgnn.training.recipes.general_gated import train_general_gated
 from pgmgnn.training.recipes.run import Run
-from pgmgnn.training.sampled import Sampled, generated
 from pgmgnn.training.seeding import seeded
-from pgmgnn.training.shards import load_shard, save_shard
-
-STEPS = 5000
-LEARNING_RATE = 4e-3
-# Some hard families stand more than once.
-_MIX = [*FAMILIES, "glass", "glass", "linkage", "diagnosis"]
 
 
-def _mostly_brief(random: np.random.Generator) -> list[float]:
-    scales = [log_uniform(random, 0.004, 0.05), log_uniform(random, 0.02, 0.2)]
-    scales += [0.0] * (random.random() < 0.3)
-    return scales + [log_uniform(random, 0.2, 3)] * (random.random() < 0.15)
+class Stage(NamedTuple):
+    name: str
+    steps: int
+    batch_size: int
 
 
-def _usual(random: np.random.Generator) -> list[float]:
-    return [log_uniform(random, 0.15, 1.5)]
-
-
-@dataclass(frozen=True)
-class Source:
-    """Shards of examples, each with one model of each family."""
-
-    stream: int  # of random numbers
-    families: list[str]
-    shards: int
-    scales: Callable[[np.random.Generator], list[float]]  # of the effort, for one model
-
-
-TRAINING_SOURCES = [
-    Source(TRAINING, _MIX, 100, _mostly_brief),
-    *[Source(TEST + 1, _MIX, 44, _usual)] * 2,  # costly to make, so each is shown twice as often
-    Source(TEST + 2, list(LARGE) * 4, 10, _mostly_brief),
-]
-VALIDATION_SOURCES = [
-    Source(VALIDATION, list(LEFT_OUT), 16, _mostly_brief),
-    Source(TEST + 3, list(LEFT_OUT), 16, _usual),
-]
+# The judge learns slowly beside a network that keeps changing, so it gets a stage of its own.
+STAGES = [Stage("gated", 6000, 6), Stage("judge", 2500, 24)]
+LEARNING_RATE = 5e-3
+# This is more than the nine in ten that is promised, since new families are covered less well.
+COVERAGE = 0.95
+_SHARDS = {TRAINING: 160, VALIDATION: 16}  # each has one model of each family
+_FAMILIES = FAMILIES | LARGE
+_LABELLER = ExactSolver(64 * 2**20, work_limit=1e7)
+_MOST_SLOTS, _MOST_ENTRIES = 8000, 30_000  # A larger core would take the time of many.
 
 
 def train_general(run: Run) -> Checkpoint:
-    training, validation = (
-        [example for source in sources for example in generate(run, source)]
-        for sources in (TRAINING_SOURCES, VALIDATION_SOURCES)
-    )
     with seeded(run.seed):
-        network = GeneralNetwork().to(run.device)
-    schedule = Schedule(run.scaled(STEPS), LEARNING_RATE, validations=4, optimizer=Muon)
-    objective = general_objective(network, training, validation, run.seed)
-    loss = train(network, objective, schedule, run.file("state.ckpt"), run.show_progress)
+        network = Estimator(is_canonical=True).to(run.device)
+    held_back = generate(run, VALIDATION)
+    training, validation = (
+        [example for one in labelled if (example := Example.of(one, network))]
+        for labelled in (generate(run, TRAINING), held_back)
+    )
+    for stage in STAGES:
+        if stage.name == "judge":
+            training = with_opinions(network, training)
+            validation = with_opinions(network, validation)
+        objective = estimator_objective(
+            network, training, validation, stage.batch_size, run.seed, is_one_family=False
+        )
+        schedule = Schedule(run.scaled(stage.steps), LEARNING_RATE, validations=8, optimizer=Muon)
+        state_file = run.file(f"{stage.name}-state.ckpt")
+        error = train(network, objective, schedule, state_file, run.show_progress)
+    calibrate(network, training, held_back, COVERAGE)
     recipe = {
         "name": run.recipe,
-        "families": [*FAMILIES, *LARGE],
-        "chosen_on": list(LEFT_OUT),
+        "families": list(_FAMILIES),
         "examples": len(training),
-        "steps": schedule.steps,
-        "batch_size": BATCH_SIZE,
+        "stages": [stage._asdict() for stage in STAGES],
         "learning_rate": LEARNING_RATE,
-        "validation_loss": loss,
+        "validation_error": error,
     }
-    return with_gated(to_checkpoint(network, recipe, run.seed), train_general_gated(run))
+    empty = Checkpoint(SAMPLING, {}, {"name": run.recipe}, run.seed, {})
+    return with_gated(empty, to_checkpoint(network, recipe, run.seed))
 
 
-def generate(run: Run, source: Source) -> list[Sampled]:
+def generate(run: Run, stream: int) -> list[Labelled]:
     """Shards are labelled through joblib and saved here, so workers need no shared disk."""
-    shards = range(run.scaled(source.shards))
-    paths = [run.file(f"models-{source.stream}-{shard}.pt") for shard in shards]
+    shards = range(run.scaled(_SHARDS[stream]))
+    paths = [run.file(f"gated-{stream}-{shard}.pt") for shard in shards]
     missing = [shard for shard in shards if not paths[shard].exists()]
     # A very short run makes even its one shard smaller.
-    families = source.families[: run.scaled(len(source.families) * source.shards)]
-    label = partial(_label, replace(source, families=families))
-    made = job_map(label, [[run.seed, source.stream, shard] for shard in missing])
+    families = list(_FAMILIES)[: run.scaled(len(_FAMILIES) * _SHARDS[stream])]
+    made = job_map(_shard, [(families, [run.seed, stream, shard]) for shard in missing])
     waiting = tqdm(missing, "labelling", disable=not (run.show_progress and missing))
     for shard, examples in zip(waiting, made, strict=True):
-        save_shard(paths[shard], examples)
-    return [example for path in paths for example in load_shard(path, Sampled)]
+        save_labelled(paths[shard], examples)
+    return [example for path in paths for example in load_labelled(path)]
 
 
-def _label(source: Source, seed: list[int]) -> list[Sampled]:
+def _shard(job: tuple[list[str], list[int]]) -> list[Labelled]:
+    families, seed = job
     random = np.random.default_rng(seed)
-    return [
-        example
-        for family in source.families
-        for example in generated(family, random, source.scales(random))
-    ]
+    return [_labelled(family, random) for family in families]
+
+
+def _labelled(family: str, random: np.random.Generator) -> Labelled:
+    """Draw models until one has a loopy core, and is cheap both to solve and to learn from."""
+    while True:
+        try:
+            factors = prune(_FAMILIES[family](random).factors).factors.unshared()
+            core = reduce(factors).core
+            if 0 < core.num_slots <= _MOST_SLOTS and core.num_entries <= _MOST_ENTRIES:
+                return Labelled(factors, _LABELLER.estimate(factors, FIXED_WORK).probabilities)
+        except (ImpossibleEvidenceError, TooLargeError):
+            continue

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Beliefs, Factors
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.sampling.ensemble import Effort, grace_after, sample
+from pgmgnn.sampling.ensemble import BLIND, Effort, grace_after, sample
 from pgmgnn.sampling.fixed_points import Propagation, propagate
 from pgmgnn.sampling.mode_search import ModeSearch
 from pgmgnn.sampling.mode_weights import MOST_MODES, Weighed, weigh_by_annealing, weigh_by_bethe
@@ -26,6 +25,7 @@ _MODES_SHOWN = 3  # to the runs, as states to start from
 # A lone mode needs no chains of its own if it is this near to the runs' marginals and log Z.
 _NEAR_MARGINALS = 0.2
 _NEAR_LOG_Z = 1.0
+_LEAST_VARIANCE = 2e-3  # Chains that differ on a variable with less have not frozen apart.
 
 
 class Findings(NamedTuple):
@@ -36,27 +36,44 @@ class Findings(NamedTuple):
     modes: Modes  # that the search has found
     possible: list[Ints]  # a few likely states of positive probability, if any have turned up
     runs: list[Run]  # none if nothing was sampled
-    freed: float = 0.0  # the share of the variables that a block frees
+    guess: Floats | None  # the network's marginals of the whole model, if it ran
     weighed: Weighed | None = None  # by chains that started in the modes
 
     @property
     def core(self) -> Factors:
         return self.bp.wiring.factors
 
-    @property
-    def annealed_log_z(self) -> float:
-        """The runs' estimate by annealing alone. It may fall short, but hardly ever overshoots."""
-        estimates = [run.diagnostics.annealed_log_z for run in self.runs]
-        return float(logsumexp(estimates) - np.log(len(estimates)))
-
     def sampled(self) -> Beliefs:
         """The plain mean of the runs."""
-        return mean([half for run in self.runs for half in run.halves])
+        return mean([run.beliefs for run in self.runs])
+
+    def frozen(self) -> Floats:
+        """For each variable, the share of the variance that lies between chains and not in them.
+
+        Frozen chains may agree on a variable by chance, so its share is at least the whole model's.
+        """
+        core = self.core
+        between = np.var([run.beliefs.states for run in self.runs], axis=0, ddof=1)
+        between = core.summed(between + np.mean([run.spread for run in self.runs], axis=0))
+        states = self.sampled().states
+        variance = core.summed(states * (1 - states))
+        pooled = between.sum() / (variance.sum() + _LEAST_VARIANCE)
+        return np.maximum(between / (variance + _LEAST_VARIANCE), pooled).clip(max=1)
+
+    def best_score(self) -> float:
+        """Of the states in which the runs ended, and those at the modes."""
+        ends = (self.core.log_score(run.draws[-1].astype(np.int64)) for run in self.runs)
+        return max([*ends, *(mode.score for mode in self.modes.found)])
+
+    def log_zs(self) -> Floats:
+        """Each run's. A ladder that was given states can overshoot, so the blind runs cap them."""
+        estimates = np.array([run.log_z for run in self.runs])
+        return estimates.clip(max=estimates[BLIND].max() + _NEAR_LOG_Z)
 
 
 def survey(
     core: Factors,
-    effort: Effort,
+    search_seconds: float,
     budget: Budget,
     *,
     guide: Floats | None = None,
@@ -66,7 +83,7 @@ def survey(
     """Run BP and look for modes. Unless `will_sample`, that may take most of the time."""
     bp = propagate(core, budget.share(_BP_SHARE[will_sample]), with_factors, not will_sample)
     search = ModeSearch(bp, budget.share(_SEARCH_SHARE[will_sample]))
-    search.explore(guide, budget.remaining() if budget.is_timed and will_sample else effort.scale)
+    search.explore(guide, budget.remaining() if budget.is_timed else search_seconds)
     modes = search.modes()
     # BP can find a narrow mode that annealing passes by, such as a code's word.
     beliefs = [bp.beliefs.states] if guide is None else [guide, bp.beliefs.states]
@@ -76,7 +93,7 @@ def survey(
         is_new = not any(np.array_equal(values, other) for other in possible)
         if is_new and core.log_score(values) > -np.inf:
             possible.append(values)
-    return Findings(bp, search, modes, possible, [])
+    return Findings(bp, search, modes, possible, [], None)
 
 
 def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) -> Findings:
@@ -96,10 +113,7 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
     if findings.modes.found:
         ends = np.array([run.draws[-1] for run in runs])
         findings.search.account_for(ends, budget.share(_SEARCH_SHARE[True]))
-    freed = plan.freed / core.num_variables
-    findings = findings._replace(
-        modes=findings.search.modes(), runs=runs, freed=freed, weighed=None
-    )
+    findings = findings._replace(modes=findings.search.modes(), runs=runs, weighed=None)
     if not (modes := _in_question(findings)):
         return findings
     seconds = budget.remaining() if budget.is_timed else _WEIGHING_SHARE * effort.scale
@@ -116,7 +130,7 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
 
 def _in_question(findings: Findings) -> list[Mode]:
     """The modes that are heavy enough to matter, unless the runs have plainly got them right."""
-    log_z = findings.annealed_log_z
+    log_z = findings.log_zs().min()
     found = findings.modes.found
     if not found or found[0].log_z < log_z - HEAVY:
         return []
@@ -124,7 +138,7 @@ def _in_question(findings: Findings) -> list[Mode]:
     is_frozen = [mode.score > log_z - HEAVY for mode in found]
     least = found[0].log_z - HEAVY
     modes = [mode for mode, own in zip(found, is_frozen, strict=True) if own or mode.log_z > least]
-    by_ladder = np.mean([run.diagnostics.log_z for run in findings.runs])
+    by_ladder = findings.log_zs().mean()
     if len(modes) == 1 and abs(modes[0].log_z - by_ladder) < _NEAR_LOG_Z:
         gaps = np.abs(modes[0].beliefs - findings.sampled().states)
         if gaps.max() < _NEAR_MARGINALS:

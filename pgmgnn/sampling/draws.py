@@ -3,9 +3,9 @@
 import numpy as np
 
 from pgmgnn.model.arrays import Floats, Ints
-from pgmgnn.networks.general.answer import Answer
-from pgmgnn.networks.general.findings import Findings
 from pgmgnn.runtime.budget import Budget
+from pgmgnn.sampling.answer import Answer
+from pgmgnn.sampling.findings import Findings
 from pgmgnn.sampling.fixed_points import Propagation
 from pgmgnn.sampling.growth import Growth
 from pgmgnn.sampling.mode_weights import Weighed

@@ -1,1 +1,0 @@
-"""The networks for marginals of any model."""
