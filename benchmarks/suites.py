@@ -18,9 +18,8 @@ from pgmgnn import (
     read_model,
     read_uai,
 )
-from pgmgnn.training.examples import TEST
 from pgmgnn.training.generators.draft import edges_of
-from pgmgnn.training.generators.families import FAMILIES, LEFT_OUT
+from pgmgnn.training.generators.families import FAMILIES, LEFT_OUT, TEST
 from pgmgnn.training.generators.fields import spin_model
 
 # Those of pgmpy's networks that elimination solves, but not in one of the sampler's blocks.

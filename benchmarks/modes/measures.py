@@ -21,8 +21,8 @@ from pgmgnn.methods.anytime import AnytimeSolver
 from pgmgnn.methods.method import Ability
 from pgmgnn.networks.architectures import to_checkpoint
 from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.training.examples import TEST, TRAINING
 from pgmgnn.training.generators.draft import edges_of
+from pgmgnn.training.generators.families import TEST, TRAINING
 from pgmgnn.training.generators.left_out import triangular
 from pgmgnn.training.seeding import seeded
 

@@ -12,9 +12,9 @@ import pgmgnn
 from benchmarks.modes.measures import Methods, Row, measure
 from pgmgnn import FactorModel
 from pgmgnn.nn import VMPNN
-from pgmgnn.training.examples import TEST, TRAINING
 from pgmgnn.training.generators.directed import diagnosis
 from pgmgnn.training.generators.draft import edges_of
+from pgmgnn.training.generators.families import TEST, TRAINING
 from pgmgnn.training.seeding import seeded
 
 _TRAINING_MODELS = 300

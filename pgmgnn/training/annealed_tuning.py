@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.data import Batch
 
 from pgmgnn.io.pyg.factor_graph import FactorData
 from pgmgnn.model.factors import Factors
@@ -13,12 +14,12 @@ from pgmgnn.networks.vmpnn.inputs import annealing_input
 from pgmgnn.networks.vmpnn.runs import Runs
 from pgmgnn.runtime.segments import segment_mean
 from pgmgnn.runtime.simd import LANES
-from pgmgnn.training.batches import collate, in_batches
 from pgmgnn.training.objective import Objective
 from pgmgnn.training.recipes.vmpnn import EPSILON
 
 BATCH_SIZE = 2
 LEARNING_RATE = 3e-3
+_SCORED_AT_ONCE = 12
 _LEAST_SPREAD = 0.02
 _LEAST_ENERGY = 0.02  # for each variable; added, so that a model with none to lose stays tame
 
@@ -49,7 +50,7 @@ def annealed_objective(
 
     def drawn_batch(step: int) -> FactorData:
         chosen = np.random.default_rng([seed, step]).integers(len(training), size=BATCH_SIZE)
-        return collate([training[index] for index in chosen])
+        return Batch.from_data_list([training[index] for index in chosen])
 
     def loss(batch: AnnealingGraph, step: int) -> Tensor:
         # Under torchrun the processes share a step, but not a batch.
@@ -72,13 +73,22 @@ def annealed_objective(
     return Objective(drawn_batch, loss, log_energy)
 
 
-def summed_energies(network: AnnealedMaxProduct, batch: AnnealingGraph) -> tuple[float, float]:
-    """U summed over the models: of the network's beliefs, and of plain max-product's."""
+def network_energy(network: AnnealedMaxProduct, batch: AnnealingGraph) -> float:
+    """U of the network's beliefs, summed over the models."""
+    return float(_energies(network, batch).mean(dim=1).sum())
+
+
+def max_product_energy(network: AnnealedMaxProduct, batch: AnnealingGraph) -> float:
+    """The same for as many plain sweeps."""
     plain = Runs(batch, np.random.default_rng(0))
     plain.max_product(network.rounds * network.sweeps)
-    energies = _energies(network, batch), _per_model(batch, plain.energies())
-    own, of_plain = (float(energy.mean(dim=1).sum()) for energy in energies)
-    return own, of_plain
+    return float(_per_model(batch, plain.energies()).mean(dim=1).sum())
+
+
+def in_batches(examples: Sequence[FactorData], device: torch.device) -> list[AnnealingGraph]:
+    firsts = range(0, len(examples), _SCORED_AT_ONCE)
+    batches = (list(examples[first : first + _SCORED_AT_ONCE]) for first in firsts)
+    return [Batch.from_data_list(batch).to(device) for batch in batches]
 
 
 def _energies(network: AnnealedMaxProduct, batch: AnnealingGraph) -> Tensor:

@@ -7,27 +7,36 @@ from pathlib import Path
 from typing import TypeVar, overload
 
 import joblib
+from threadpoolctl import threadpool_limits
 from torch.nn import Module
 
 from pgmgnn.elimination.reduction import reduce
 from pgmgnn.engines.arguments import real_number, whole_number
 from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.methods.learned import gated_method
+from pgmgnn.methods.module import evaluating
 from pgmgnn.model.ising import check_ising
-from pgmgnn.networks.architectures import to_checkpoint, to_network
+from pgmgnn.networks.architectures import gated_part, to_checkpoint, to_network, with_gated
 from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint, as_checkpoint, runnable
+from pgmgnn.networks.estimator.network import Estimator
+from pgmgnn.networks.ising import IsingNetwork
+from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
+from pgmgnn.networks.vmpnn.ising import VMPNN as IsingVMPNN
+from pgmgnn.nn.vmpnn import VMPNN
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.devices import training_device
 from pgmgnn.runtime.files import PathLike
 from pgmgnn.runtime.precision import single_precision
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.dataset import Task, check_task, listed_models
-from pgmgnn.training.fitting.annealed import tune_annealed
-from pgmgnn.training.fitting.gated import tune_gated
-from pgmgnn.training.fitting.job import Job
-from pgmgnn.training.fitting.modules import train_module
-from pgmgnn.training.loop import require_lightning
+from pgmgnn.training.fitting.gated import estimator_lesson
+from pgmgnn.training.fitting.job import Job, Lesson, report
+from pgmgnn.training.fitting.modules import supervised_lesson
+from pgmgnn.training.loop import require_lightning, train
 from pgmgnn.training.run_folders import run_cache
+from pgmgnn.training.seeding import seeded
+from pgmgnn.training.vmpnn_tuning import annealed_lesson, free_energy_lesson
 
 OwnModule = TypeVar("OwnModule", bound=Module)
 
@@ -131,14 +140,65 @@ def fit(
 
     if isinstance(start, Module):
         _check_possible(listed)
-        train_module(job, start)
+        _train_in_place(job, start)
         return start
-    if start is not None and start.architecture in ("gated", "vmpnn"):
-        return _tune_ising(job, listed, start)
-    _check_possible(listed)
-    if not any(reduce(prune(one).factors).core.num_variables for one in factors):
-        raise ValueError("reduction solves these models exactly, so there is nothing to learn")
-    return (tune_annealed if task == "map" else tune_gated)(job, start)
+    start = start or _untrained(task, seed)
+    network = to_network(gated_part(start) if start.architecture == SAMPLING else start, device)
+    if isinstance(network, IsingNetwork):
+        for model in listed:
+            check_ising(model)
+    else:
+        _check_possible(listed)
+        if not any(reduce(prune(one).factors).core.num_variables for one in factors):
+            raise ValueError("reduction solves these models exactly, so there is nothing to learn")
+    errors = _train(job, network, start)
+    if not errors["after"] < errors["before"]:
+        return start
+    recipe = {"name": "fit", "task": task, "held_back": errors, "init": dict(start.recipe)}
+    if start.architecture != SAMPLING:
+        return to_checkpoint(network, recipe, seed)
+    whole = replace(start, recipe=recipe, seed=seed)
+    return with_gated(whole, to_checkpoint(network, {"name": "fit"}, seed))
+
+
+def _train(job: Job, network: Module, start: Checkpoint | None = None) -> dict[str, float]:
+    """Leave the network with the weights that do best on held-back models, and print its errors."""
+    with seeded(job.budget.seed):  # for lazy layers and dropout
+        lesson = _lesson(job, network, start)
+        with threadpool_limits(lesson.threads):
+            train(network, lesson.objective, lesson.schedule, job.state_file, job.show_progress)
+            after = lesson.finish()
+    return report(lesson, after)
+
+
+def _lesson(job: Job, network: Module, start: Checkpoint | None) -> Lesson:
+    if isinstance(network, Estimator) and start is not None:
+        return estimator_lesson(job, network, gated_method(start, job.device))
+    if isinstance(network, AnnealedMaxProduct):
+        return annealed_lesson(job, network)
+    if job.task == "map" and isinstance(network, VMPNN | IsingVMPNN):
+        return free_energy_lesson(job, network)
+    return supervised_lesson(job, network)
+
+
+def _train_in_place(job: Job, module: Module) -> None:
+    """The module ends on the device and in the mode that it came in."""
+    weights = [weight for weight in module.parameters() if weight.requires_grad]
+    if not weights:
+        raise ValueError("the module has no weights to train")
+    home = weights[0].device
+    try:
+        with evaluating(module):
+            _train(job, module.to(job.device))
+    finally:
+        module.to(home)
+
+
+def _untrained(task: Task, seed: int) -> Checkpoint:
+    with seeded(seed):
+        network = AnnealedMaxProduct() if task == "map" else Estimator(is_canonical=True)
+    untrained = to_checkpoint(network, {"name": "untrained"}, seed)
+    return untrained if task == "map" else with_gated(Checkpoint.load("general"), untrained)
 
 
 def _checkpoint(init: Checkpoint | PathLike, task: Task) -> Checkpoint:
@@ -149,16 +209,6 @@ def _checkpoint(init: Checkpoint | PathLike, task: Task) -> Checkpoint:
             f"that task, not a {start.architecture!r} one"
         )
     return start
-
-
-def _tune_ising(job: Job, models: list[FactorModel], start: Checkpoint) -> Checkpoint:
-    for model in models:
-        check_ising(model)
-    network = to_network(start, job.device)
-    errors = train_module(job, network)
-    if not errors["after"] < errors["before"]:
-        return start
-    return to_checkpoint(network, job.recipe(start, errors), job.budget.seed)
 
 
 def _check_possible(models: list[FactorModel]) -> None:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 # In the name of every run's folder. Raise it when examples or states change their meaning.
-_LAYOUT = "v3"
+_LAYOUT = "v4"
 
 
 def run_cache(parent: Path, name: str, settings: str) -> Path:

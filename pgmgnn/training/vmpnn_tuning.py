@@ -1,39 +1,39 @@
 """Tuning the second paper's networks to a user's models, on the free energy and with no labels."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.elimination.reduction import reduce
 from pgmgnn.io.pyg.ising import VariableGraph
 from pgmgnn.methods.anytime import MAX_PRODUCT
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import Factors, repeated, side_by_side
 from pgmgnn.model.ising import to_ising
+from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
 from pgmgnn.networks.vmpnn.ising import VMPNN as IsingVMPNN
 from pgmgnn.nn.free_energy import Problem, in_own_units
 from pgmgnn.nn.vmpnn import VMPNN, Weights
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.training.loop import train
-from pgmgnn.training.muon import Muon
-from pgmgnn.training.objective import Objective, Schedule
-from pgmgnn.training.pieces import Cutter
+from pgmgnn.training.annealed_tuning import (
+    LEARNING_RATE,
+    AnnealingGraph,
+    annealed_objective,
+    annealing_graph,
+    in_batches,
+    max_product_energy,
+    network_energy,
+)
+from pgmgnn.training.fitting.job import Job, Lesson, Score
+from pgmgnn.training.objective import Objective, adam
+from pgmgnn.training.pieces import small_examples
 from pgmgnn.training.recipes.vmpnn import Loss
-
-_HELD_BACK = 6  # One example in this many is held back, up to `_MOST_HELD_BACK`.
-_MOST_HELD_BACK = 48
-_FEWEST_EXAMPLES = 24
-# A larger model would slow each step for little gain, so the network learns from pieces of it.
-_MOST_ENTRIES = 20_000
-_VALIDATIONS = 5
 
 # Each step of `VMPNN` runs this many copies of one model, with noise of these sizes in the weights.
 _COPIES = 16
@@ -48,58 +48,45 @@ _ISING_BATCH = 12
 _ISING_LEARNING_RATE = 3e-3
 
 
-class Energies(NamedTuple):
-    """On the held-back examples: the mean energy of the state found, for each variable."""
+def annealed_lesson(job: Job, network: AnnealedMaxProduct) -> Lesson:
+    cores = [reduce(prune(model).factors, maximise=True).core for model in job.models]
+    training, held_back = (
+        list(map(annealing_graph, some)) for some in small_examples(job, cores, job.steps)
+    )
+    batches = in_batches(held_back, network.device)
 
-    bp: float
-    before: float
-    after: float
+    @torch.no_grad()
+    def score(energy: Callable[[AnnealedMaxProduct, AnnealingGraph], float]) -> Score:
+        count = len(held_back)
+        return Score.timed(lambda: sum(energy(network, one) for one in batches) / count, count)
+
+    before = score(network_energy)
+    rivals = {"BP": score(max_product_energy)}
+    objective = annealed_objective(network, training, held_back, job.budget.seed)
+    schedule = replace(job.schedule(LEARNING_RATE, before.total_seconds), optimizer=adam)
+    return Lesson(objective, schedule, "energy", before, partial(score, network_energy), rivals)
 
 
-def tune_on_free_energy(
-    network: VMPNN | IsingVMPNN,
-    models: Sequence[Factors],
-    steps: int,
-    time_limit: float | None = None,
-    seed: int = 0,
-    state_file: Path | None = None,
-    show_progress: bool = True,
-) -> Energies:
-    """Train the network in place. It keeps its weights unless others do better on held-back models.
-
-    Args:
-        network: A `pgmgnn.nn.VMPNN`, or the network of `ising-vmpnn`, on the device to train on.
-        models: They have their evidence in their unaries, and need not be pruned.
-        steps: The most training steps.
-        time_limit: The most seconds of training.
-        seed: It picks the held-back models and the batches.
-        state_file: Where to keep progress, so that the same call resumes.
-        show_progress: Whether to show a progress bar.
-
-    Raises:
-        ImpossibleEvidenceError: A model has no possible state.
-        ValueError: The models leave nothing to learn.
-    """
-    examples = _examples(models, np.random.default_rng(seed))
-    count = min(max(len(examples) // _HELD_BACK, 1), _MOST_HELD_BACK)
-    training = examples[count:]
-    if not training:
-        raise ValueError("the models are too few or too simple for the network to learn from")
-    held_back = side_by_side(examples[:count])
-
-    schedule = partial(Schedule, steps, validations=_VALIDATIONS, time_limit=time_limit)
+def free_energy_lesson(job: Job, network: VMPNN | IsingVMPNN) -> Lesson:
+    """Its score is the mean energy of the state that is found, for each variable."""
+    pruned = [prune(model).factors for model in job.models]
+    training, held_back = small_examples(job, pruned)
+    together = side_by_side(held_back)
+    seed = job.budget.seed
     if isinstance(network, VMPNN):
-        validate = partial(_mean_energy, partial(_state, network), held_back)
+        validate = partial(_mean_energy, partial(_state, network), together)
         objective = _evolution(network, training, validate, seed)
-        pace = schedule(_LEARNING_RATE)
     else:
-        validate = partial(_mean_energy, partial(_spins, network), held_back)
+        validate = partial(_mean_energy, partial(_spins, network), together)
         objective = _gradient_descent(network, training, validate, seed)
-        pace = schedule(_ISING_LEARNING_RATE, optimizer=Muon)
-    of_bp = _mean_energy(lambda one: MAX_PRODUCT.mode(one, FIXED_WORK).values, held_back)
-    before = validate()
-    after = train(network, objective, pace, state_file, show_progress)
-    return Energies(of_bp, before, after)
+    of_bp = partial(_mean_energy, lambda one: MAX_PRODUCT.mode(one, FIXED_WORK).values, together)
+    rivals = {"BP": Score.timed(of_bp, len(held_back))}
+    score = partial(Score.timed, validate, len(held_back))
+    before = score()
+    schedule = job.schedule(_ISING_LEARNING_RATE, before.total_seconds)
+    if isinstance(network, VMPNN):
+        schedule = replace(schedule, learning_rate=_LEARNING_RATE, optimizer=adam)
+    return Lesson(objective, schedule, "energy", before, score, rivals)
 
 
 def _evolution(
@@ -152,27 +139,6 @@ def _gradient_descent(
 
     # The recipe's mirror term buys the paper's accuracy at a cost in score, so it is left out.
     return Objective(batch, partial(Loss(mirror_weight=0).alternating, network), validate)
-
-
-def _examples(models: Sequence[Factors], random: np.random.Generator) -> list[Factors]:
-    """Return the pruned models in a random order, with pieces where they are too large or few."""
-    pruned = []
-    for index, model in enumerate(models):
-        try:
-            pruned.append(prune(model).factors.unshared())
-        except ImpossibleEvidenceError:
-            message = f"model {index} has no state of positive probability"
-            raise ImpossibleEvidenceError(message) from None
-    pruned = [model for model in pruned if model.num_factors]
-    examples = []
-    for index in random.permutation(len(pruned)):
-        model = pruned[index]
-        own = [model] if model.num_entries <= _MOST_ENTRIES else []
-        missing = -(-_FEWEST_EXAMPLES // len(pruned)) - len(own)
-        if missing:
-            own += itertools.islice(Cutter(model, maximise=True).pieces(random), missing)
-        examples += own
-    return examples
 
 
 def _mean_energy(solve: Callable[[Factors], Ints], factors: Factors) -> float:

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from pgmgnn import ConvergenceWarning, ExactInference, LoopyBPInference
-from pgmgnn.training.examples import TEST
-from pgmgnn.training.generators.families import FAMILIES
+from pgmgnn.training.generators.families import FAMILIES, TEST
 
 
 def test_log_z_stays_in_range_when_the_messages_diverge():

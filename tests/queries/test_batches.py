@@ -11,7 +11,7 @@ from pgmgnn import (
     LoopyBPInference,
     TooLargeError,
 )
-from pgmgnn.training.examples import VALIDATION
+from pgmgnn.training.generators.families import VALIDATION
 from pgmgnn.training.recipes.general import generate
 from pgmgnn.training.recipes.run import Run
 from tests.builders import grid, sprinkler

@@ -1,24 +1,23 @@
 import itertools
 
 import numpy as np
-import pytest
 
 from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.simplify.pruning import prune
-from pgmgnn.training.examples import LABEL_MEMORY
 from pgmgnn.training.pieces import Cutter
 from tests.builders import grid
 
 
-def test_a_piece_with_no_loop_has_the_marginals_that_bp_gave_the_whole():
-    core = prune(grid(6, 0.4).factors).factors
-    cutter, row = Cutter(core, maximise=False), np.arange(6, 12)
-    beliefs, _ = ExactSolver().beliefs(cutter.cut(row))
-    assert beliefs.states == pytest.approx(cutter.beliefs[core.states_of(row)], abs=1e-3)
+def test_a_piece_with_no_loop_has_the_best_state_that_max_product_gave_the_whole():
+    core = prune(grid(6, 0.2).factors).factors
+    cutter, row = Cutter(core), np.arange(6, 12)
+    best = ExactSolver().mode(cutter.cut(row), FIXED_WORK).values
+    assert best.tolist() == cutter.beliefs[core.states_of(row)].reshape(-1, 2).argmax(1).tolist()
 
 
-def test_pieces_of_a_large_model_are_loopy_and_solvable():
-    cutter = Cutter(prune(grid(30, states=3).factors).factors, maximise=False)
+def test_pieces_of_a_large_model_are_small_and_loopy():
+    cutter = Cutter(prune(grid(30, states=3).factors).factors)
     for piece in itertools.islice(cutter.pieces(np.random.default_rng(0)), 3):
         assert piece.num_factors > piece.num_variables > 10
-        assert np.isfinite(ExactSolver(LABEL_MEMORY).beliefs(piece)[1])
+        assert piece.num_variables <= 300

@@ -29,7 +29,7 @@ def method_score(
     return Score.of(partial(_marginals, method, budget), examples)
 
 
-def baselines(job: Job, held_back: Sequence[Labelled]) -> tuple[Score, Score]:
+def baselines(job: Job, held_back: Sequence[Labelled]) -> dict[str, Score]:
     """Score BP and the sampler with their default settings, or the sampler in the time there is."""
     seconds = _SHARE_OF_TIME * job.time_limit
     count = int(min(max(seconds, 1), _MOST_SAMPLED)) if job.budget.is_timed else 1
@@ -37,7 +37,7 @@ def baselines(job: Job, held_back: Sequence[Labelled]) -> tuple[Score, Score]:
     budget = Budget.starting_now(seconds if seconds < 1 else None, seed=2**40)
     sampler = partial(_marginals, GeneralSolver(Effort(1.0)), budget)
     of_sampler = Score.of(sampler, held_back[:count])
-    return method_score(_BP, held_back), of_sampler
+    return {"BP": method_score(_BP, held_back), "sampler": of_sampler}
 
 
 def _marginals(method: MarginalSolver, budget: Budget, batch: list[Factors]) -> list[Floats]:

@@ -1,26 +1,17 @@
 """Tuning the gated network of a `general` checkpoint, and calibrating its bars."""
 
-from dataclasses import replace
-from typing import cast
-
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
-from threadpoolctl import threadpool_limits
 
 from pgmgnn.methods.gated import GatedMethod
-from pgmgnn.methods.learned import gated_method
 from pgmgnn.model.factors import Factors
-from pgmgnn.networks.architectures import gated_part, to_checkpoint, to_network, with_gated
-from pgmgnn.networks.checkpoint import Checkpoint
 from pgmgnn.networks.estimator.network import Estimator
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.estimator_objective import Example, calibrate, estimator_objective
 from pgmgnn.training.fitting.baselines import baselines, method_score
-from pgmgnn.training.fitting.job import Job, report
+from pgmgnn.training.fitting.job import Job, Lesson, Score
 from pgmgnn.training.fitting.labelling import labelled_examples
 from pgmgnn.training.labels import Labelled
-from pgmgnn.training.loop import train
-from pgmgnn.training.seeding import seeded
 
 LEARNING_RATE = 4e-3
 _COVERAGE = 0.9
@@ -36,14 +27,7 @@ _MOST_BATCH_SIZE = 16
 _MOST_SIGNATURES = 400
 
 
-def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
-    """Tune `start`'s gated network, or with None a new one, and give the better checkpoint."""
-    if start is None:
-        with seeded(job.budget.seed):
-            network = Estimator(is_canonical=True)
-        untrained = to_checkpoint(network, {"name": "untrained"}, job.budget.seed)
-        start = with_gated(Checkpoint.load("general"), untrained)
-    network = cast(Estimator, to_network(gated_part(start), job.device))
+def estimator_lesson(job: Job, network: Estimator, untuned: GatedMethod) -> Lesson:
     labelled = labelled_examples(job)
     held_back = [_pruned(one) for one in labelled.held_back]
     training, validation = (
@@ -52,8 +36,7 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     )
     if not training or not validation:
         raise ValueError("too few of the models have loops to learn from")
-    of_bp, of_sampler = baselines(job, held_back)
-    untuned = gated_method(start, job.device)
+    rivals = baselines(job, held_back)
     before = method_score(untuned, held_back)
 
     first_steps = network.gnn.steps
@@ -64,18 +47,14 @@ def tune_gated(job: Job, start: Checkpoint | None) -> Checkpoint:
     objective = estimator_objective(network, training, validation, batch_size, seed, True)
     calibrating = seconds * (len(seen) + len(held_back))
     schedule = job.schedule(learning_rate, seconds * len(held_back), calibrating)
-    # The kernels have threads of their own. torch's would spin beside them, on tiny tensors.
-    with threadpool_limits(1):
-        train(network, objective, schedule, job.state_file, job.show_progress)
-        calibrate(network, seen, held_back, _COVERAGE)
-    network.hold_to_sizes([example.inputs.problem.layout.num_variables for example in seen])
-    after = method_score(GatedMethod(network, lambda: untuned), held_back)
 
-    errors = report({"BP": of_bp, "before": before, "after": after, "sampler": of_sampler})
-    if not after.error < before.error:
-        return start
-    whole = replace(start, recipe=job.recipe(start, errors), seed=seed)
-    return with_gated(whole, to_checkpoint(network, {"name": "fit"}, seed))
+    def finish() -> Score:
+        calibrate(network, seen, held_back, _COVERAGE)
+        network.hold_to_sizes([example.inputs.problem.layout.num_variables for example in seen])
+        return method_score(GatedMethod(network, lambda: untuned), held_back)
+
+    # The kernels have threads of their own. torch's would spin beside them, on tiny tensors.
+    return Lesson(objective, schedule, "Hellinger error", before, finish, rivals, threads=1)
 
 
 def _pruned(example: Labelled) -> Labelled:

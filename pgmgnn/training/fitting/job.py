@@ -9,12 +9,11 @@ import numpy as np
 
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
-from pgmgnn.networks.checkpoint import Checkpoint
 from pgmgnn.runtime.budget import Budget, now
 from pgmgnn.training.dataset import Task
 from pgmgnn.training.labels import Labelled
 from pgmgnn.training.muon import Muon
-from pgmgnn.training.objective import Schedule
+from pgmgnn.training.objective import Objective, Schedule
 
 _DEFAULT_STEPS = 800
 _MOST_STEPS = 1_000_000  # With a time limit, this is only a ceiling.
@@ -42,25 +41,16 @@ class Job:
     def state_file(self) -> Path | None:
         return self.folder and self.folder / "state.ckpt"
 
-    def recipe(self, start: Checkpoint, errors: dict[str, float]) -> dict[str, object]:
-        """Say how a tuned checkpoint was made."""
-        return {"name": "fit", "task": self.task, "held_back": errors, "init": dict(start.recipe)}
-
-    def training_seconds(self, closing_seconds: float) -> float | None:
-        """Give all the time that is left, but for what must follow the training."""
-        if not self.budget.is_timed:
-            return None
-        reserve = closing_seconds + _SPARE_SHARE * self.time_limit
-        return max(self.budget.remaining() - reserve, 0.1)
-
     def schedule(
-        self, learning_rate: float, scoring_seconds: float = 0.0, closing_seconds: float = 0.0
+        self, learning_rate: float, scoring_seconds: float, closing_seconds: float = 0.0
     ) -> Schedule:
         """Plan the training. `scoring_seconds` is what one look at the held-back models takes."""
-        # After the last step they are looked at once to choose the weights, and once to report.
-        seconds = self.training_seconds(closing_seconds + 2 * scoring_seconds)
+        seconds = None
         validations = _VALIDATIONS
-        if seconds is not None:
+        if self.budget.is_timed:
+            # After the last step they are looked at once to choose the weights, and once to report.
+            reserve = closing_seconds + 2 * scoring_seconds + _SPARE_SHARE * self.time_limit
+            seconds = max(self.budget.remaining() - reserve, 0.1)
             affordable = _SHARE_FOR_VALIDATION * seconds / max(scoring_seconds, 1e-9)
             validations = int(np.clip(affordable, 1, _VALIDATIONS))
         return Schedule(self.steps, learning_rate, validations, seconds, Muon)
@@ -74,33 +64,50 @@ class Score(NamedTuple):
     num_models: int
 
     @staticmethod
+    def timed(mean_error: Callable[[], float], num_models: int) -> "Score":
+        began = now()
+        error = mean_error()
+        return Score(error, (now() - began) / num_models, num_models)
+
+    @staticmethod
     def of(
         answer: Callable[[list[Factors]], Sequence[Floats]], examples: Sequence[Labelled]
     ) -> "Score":
-        began = now()
-        answers = answer([example.factors for example in examples])
-        seconds = (now() - began) / len(examples)
-        errors = [example.error_of(own) for example, own in zip(examples, answers, strict=True)]
-        return Score(float(np.mean(errors)), seconds, len(examples))
+        def mean_error() -> float:
+            answers = answer([example.factors for example in examples])
+            return float(np.mean(list(map(Labelled.error_of, examples, answers))))
+
+        return Score.timed(mean_error, len(examples))
+
+    @property
+    def total_seconds(self) -> float:
+        return self.seconds * self.num_models
 
 
-def report(scores: dict[str, Score]) -> dict[str, float]:
-    """Print the scores, which include "before" and "after", and give the errors for a recipe."""
-    count = scores["before"].num_models
-    errors = {
-        name
-        if score.num_models == count
-        else f"{name} (on {score.num_models} of them)": score.error
-        for name, score in scores.items()
-    }
-    print_errors(f"Hellinger error on {count} held-back examples", errors)
+class Lesson(NamedTuple):
+    """All that differs between the kinds of network that `fit` trains."""
+
+    objective: Objective
+    schedule: Schedule
+    measure: str  # what the scores are
+    before: Score
+    finish: Callable[[], Score]  # It does what must follow the training, and scores the result.
+    baselines: dict[str, Score]
+    threads: int | None = None  # the most that torch may use
+
+
+def report(lesson: Lesson, after: Score) -> dict[str, float]:
+    """Print the scores, and give the errors for a recipe."""
+    of_bp = {name: score for name, score in lesson.baselines.items() if name == "BP"}
+    scores = of_bp | {"before": lesson.before, "after": after} | lesson.baselines
+    count = after.num_models
+    errors = []
+    for name, score in scores.items():
+        on_fewer = "" if score.num_models == count else f" (on {score.num_models} of them)"
+        errors.append(f"{name}{on_fewer} {score.error:.4g}")
+    is_better = after.error < lesson.before.error
+    verdict = "" if is_better else "; no better, so the starting weights are returned"
+    print(f"{lesson.measure} on {count} held-back examples: {', '.join(errors)}{verdict}")
     times = [f"{name} {1000 * score.seconds:.1f} ms" for name, score in scores.items()]
     print(f"time for one model: {', '.join(times)}")
     return {name.lower(): score.error for name, score in scores.items()}
-
-
-def print_errors(title: str, errors: dict[str, float]) -> None:
-    figures = ", ".join(f"{name} {error:.4g}" for name, error in errors.items())
-    is_better = errors["after"] < errors["before"]
-    verdict = "" if is_better else "; no better, so the starting weights are returned"
-    print(f"{title}: {figures}{verdict}")

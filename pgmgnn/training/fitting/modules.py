@@ -1,4 +1,4 @@
-"""Training a module: a user's own, one of `pgmgnn.nn`, or that of an `ising-*` checkpoint."""
+"""Teaching from labels: a user's own module, one of `pgmgnn.nn`, or an `ising-*` network."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,62 +17,23 @@ from pgmgnn.model.factors import Factors
 from pgmgnn.networks.compiled.unrolling import unroll
 from pgmgnn.networks.estimator.network import Grouping
 from pgmgnn.networks.ising import IsingNetwork
-from pgmgnn.networks.vmpnn.ising import VMPNN as IsingVMPNN
-from pgmgnn.nn import VMPNN
 from pgmgnn.nn.base import IMPOSSIBLE_LOGIT, with_settled_states
 from pgmgnn.nn.gated_gnn import GatedGNN, Problem
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.estimator_objective import divergence_loss
 from pgmgnn.training.fitting.baselines import baselines
-from pgmgnn.training.fitting.job import Job, Score, print_errors, report
+from pgmgnn.training.fitting.job import Job, Lesson, Score
 from pgmgnn.training.fitting.labelling import labelled_examples
-from pgmgnn.training.loop import train
 from pgmgnn.training.objective import Objective
-from pgmgnn.training.seeding import seeded
-from pgmgnn.training.vmpnn_tuning import tune_on_free_energy
 
 Input = TypeVar("Input")
 
 LEARNING_RATE = 4e-3
-_ENERGY_SECONDS = 3.0  # for scoring held-back models before and after
 _SLOTS_PER_BATCH = 3000
 _LEAST_BATCH_SIZE, _MOST_BATCH_SIZE = 2, 32
 
 
-def train_module(job: Job, module: nn.Module) -> dict[str, float]:
-    """Train a module in place, and leave it with the weights that do best on held-back models.
-
-    It ends on the device and in the mode that it came in. The result holds the printed errors.
-    """
-    weights = [weight for weight in module.parameters() if weight.requires_grad]
-    if not weights:
-        raise ValueError("the module has no weights to train")
-    home = weights[0].device
-    try:
-        with evaluating(module):
-            module.to(job.device)
-            if job.task == "map" and isinstance(module, VMPNN | IsingVMPNN):
-                return _train_on_free_energy(job, module)
-            return _train_on_labels(job, module)
-    finally:
-        module.to(home)
-
-
-def _train_on_free_energy(job: Job, network: VMPNN | IsingVMPNN) -> dict[str, float]:
-    bp, before, after = tune_on_free_energy(
-        network,
-        job.models,
-        job.steps,
-        job.training_seconds(_ENERGY_SECONDS),
-        job.budget.seed,
-        job.state_file,
-        job.show_progress,
-    )
-    print_errors("energy on the held-back examples", {"BP": bp, "before": before, "after": after})
-    return {"bp": bp, "before": before, "after": after}
-
-
-def _train_on_labels(job: Job, module: nn.Module) -> dict[str, float]:
+def supervised_lesson(job: Job, module: nn.Module) -> Lesson:
     labelled = labelled_examples(job)
     slots = np.mean([example.factors.num_slots for example in labelled.training])
     size = int(np.clip(_SLOTS_PER_BATCH / slots, _LEAST_BATCH_SIZE, _MOST_BATCH_SIZE))
@@ -104,17 +65,11 @@ def _train_on_labels(job: Job, module: nn.Module) -> dict[str, float]:
 
     seed = job.budget.seed
     score = partial(Score.of, answer, labelled.held_back)
-    with seeded(seed):  # for lazy layers and dropout
-        scores = {"before": score()}
-        if job.task == "marginals":
-            of_bp, of_sampler = baselines(job, labelled.held_back)
-        objective = Objective(batch, loss, lambda: score().error)
-        schedule = job.schedule(LEARNING_RATE, scores["before"].seconds * len(labelled.held_back))
-        train(module, objective, schedule, job.state_file, job.show_progress)
-        scores["after"] = score()
-    if job.task == "marginals":
-        scores = {"BP": of_bp, **scores, "sampler": of_sampler}
-    return report(scores)
+    before = score()
+    rivals = baselines(job, labelled.held_back) if job.task == "marginals" else {}
+    objective = Objective(batch, loss, lambda: score().error)
+    schedule = job.schedule(LEARNING_RATE, before.total_seconds)
+    return Lesson(objective, schedule, "Hellinger error", before, score, rivals)
 
 
 class _Reader(NamedTuple, Generic[Input]):

@@ -42,3 +42,6 @@ LEFT_OUT: dict[str, Callable[[Generator], FactorModel]] = {
     "three-spin": left_out.three_spin,
     "triangular": left_out.triangular,
 }
+
+# Training, validation and test models come from separate streams of each seed.
+TRAINING, VALIDATION, TEST = range(3)

@@ -24,8 +24,7 @@ from pgmgnn.training.estimator_objective import (
     estimator_objective,
     with_opinions,
 )
-from pgmgnn.training.examples import TRAINING, VALIDATION
-from pgmgnn.training.generators.families import FAMILIES, LARGE
+from pgmgnn.training.generators.families import FAMILIES, LARGE, TRAINING, VALIDATION
 from pgmgnn.training.labels import Labelled, load_labelled, save_labelled
 from pgmgnn.training.loop import train
 from pgmgnn.training.muon import Muon

@@ -20,8 +20,7 @@ from pgmgnn.training.annealed_tuning import (
     annealed_objective,
     annealing_graph,
 )
-from pgmgnn.training.examples import TRAINING, VALIDATION
-from pgmgnn.training.generators.families import FAMILIES
+from pgmgnn.training.generators.families import FAMILIES, TRAINING, VALIDATION
 from pgmgnn.training.generators.optimisation import OPTIMISATION
 from pgmgnn.training.loop import train
 from pgmgnn.training.objective import Schedule

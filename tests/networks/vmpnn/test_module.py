@@ -6,16 +6,13 @@ import torch
 from hypothesis import assume, given, settings
 from torch_geometric.data import Batch
 
-from pgmgnn import Checkpoint, ExactInference, FactorModel, ising_model, to_pyg
-from pgmgnn.io.factor_model import as_factor_model
+from pgmgnn import ExactInference, FactorModel, fit, ising_model, to_pyg
 from pgmgnn.model.cells import best_unaries
 from pgmgnn.model.factors import repeated
-from pgmgnn.networks.architectures import to_network
 from pgmgnn.nn.free_energy import Problem, average_energy, in_own_units
 from pgmgnn.nn.vmpnn import VMPNN, Weights
 from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.seeding import seeded
-from pgmgnn.training.vmpnn_tuning import tune_on_free_energy
 from tests.builders import grid, sprinkler
 from tests.strategies import cores, loopy_models
 
@@ -117,26 +114,22 @@ def test_training_halves_the_gap_on_new_models():
         network = VMPNN(steps=16)
     fresh = [colouring(seed) for seed in range(100, 110)]
     before = sum(map(gap, fresh))
-    models = [colouring(seed).factors for seed in range(120)]
-    energies = tune_on_free_energy(network, models, steps=90, show_progress=False)
-    assert energies.after < energies.before
+    fit([colouring(seed) for seed in range(120)], "map", network, steps=90, show_progress=False)
     assert sum(map(gap, fresh)) < before / 2
 
 
 def test_the_ising_network_is_tuned_too():
-    network = to_network(Checkpoint.load("ising-vmpnn"))
     # The shipped weights are poor on these, so the gain does not hang on a machine's rounding.
-    models = [as_factor_model(ising_model("complete", 20, seed=s)).factors for s in range(300, 348)]
-    energies = tune_on_free_energy(network, models, steps=60, seed=3, show_progress=False)
-    assert energies.after < energies.before - 0.1
+    models = [ising_model("complete", 20, seed=seed) for seed in range(300, 348)]
+    tuned = fit(models, "map", "ising-vmpnn", steps=60, seed=3, show_progress=False)
+    assert tuned.recipe["held_back"]["after"] < tuned.recipe["held_back"]["before"] - 0.1
 
 
-def test_one_model_is_enough_unless_it_leaves_nothing_to_learn():
-    options = {"steps": 1, "show_progress": False}
-    assert np.isfinite(tune_on_free_energy(VMPNN(steps=2), [grid(5).factors], **options)).all()
-    chain = as_factor_model(ising_model("path", 4, seed=0)).factors
+def test_one_model_is_enough_unless_it_leaves_nothing_to_learn(capsys):
+    fit(grid(5), "map", VMPNN(steps=2), steps=1, show_progress=False)
+    assert "energy on 4 held-back examples" in capsys.readouterr().out
     with pytest.raises(ValueError, match="too few or too simple"):
-        tune_on_free_energy(VMPNN(), [chain], **options)
+        fit(ising_model("path", 4, seed=0), "map", VMPNN(), steps=1, show_progress=False)
 
 
 @pytest.mark.parametrize("options", [{"width": 0}, {"steps": 2.5}])
