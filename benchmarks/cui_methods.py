@@ -9,23 +9,20 @@ import numpy as np
 import torch
 
 import pgmgnn
-from pgmgnn.io.from_ising import from_ising
-from pgmgnn.io.pyg.ising import VariableGraph
+from pgmgnn.convert.ising_graphs import VariableGraph
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.ising import Ising
-from pgmgnn.networks.architectures import to_network
-from pgmgnn.networks.gated.network import GatedNetwork
-from pgmgnn.networks.ising import IsingNetwork
-from pgmgnn.networks.vmpnn.ising import VMPNN
-from pgmgnn.training.generators.ising import CUI, IsingSet, Split, generator
-from pgmgnn.training.generators.structures import STRUCTURES
-from pgmgnn.training.loop import train
+from pgmgnn.nn.architectures import to_network
+from pgmgnn.nn.papers.gated import GatedNetwork
+from pgmgnn.nn.papers.ising import IsingNetwork
+from pgmgnn.nn.papers.vmpnn import VMPNN
+from pgmgnn.training.generators.draft import STRUCTURES
+from pgmgnn.training.generators.ising import CUI, IsingSet, Split, from_ising, generator
+from pgmgnn.training.loop import Schedule, seeded, train
 from pgmgnn.training.muon import Muon
-from pgmgnn.training.objective import Schedule
 from pgmgnn.training.recipes import vmpnn
 from pgmgnn.training.recipes.gated import Labelled, supervised
 from pgmgnn.training.recipes.run import Run
-from pgmgnn.training.seeding import seeded
 
 Result = dict[str, dict[str, list[float]]]  # by size, by measure, by structure
 State = Mapping[int, int]

@@ -12,8 +12,8 @@ from benchmarks import granade_baselines as baselines
 from benchmarks.granade_figures import draw_scores, draw_times
 from benchmarks.granade_training import QUICK, Plan, Score, combined, in_sample, label, score
 from benchmarks.reproduction import Workspace, markdown_table
-from pgmgnn.networks.architectures import to_network
-from pgmgnn.networks.checkpoint import Checkpoint
+from pgmgnn.nn.architectures import to_network
+from pgmgnn.nn.checkpoint import Checkpoint
 from pgmgnn.training.recipes.gated import VARIANTS
 
 Scores = dict[str, dict[str, list[Score]]]  # by method, by case, by seed

@@ -11,10 +11,9 @@ from pgmpy.inference import BeliefPropagation, VariableElimination
 
 from benchmarks.granade_training import Case, Plan, Score, score
 from pgmgnn import ConvergenceWarning, GNNInference, LoopyBPInference, ising_model
-from pgmgnn.io.from_ising import from_ising
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.ising import Ising
-from pgmgnn.training.generators.ising import Split
+from pgmgnn.training.generators.ising import Split, from_ising
 from pgmgnn.training.recipes.gated import VARIANTS
 
 DAMPINGS = (0.0, 0.5, 0.9)

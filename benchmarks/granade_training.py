@@ -8,13 +8,11 @@ import numpy as np
 
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.ising import Ising
-from pgmgnn.networks.gated.network import GatedNetwork
+from pgmgnn.nn.papers.gated import GatedNetwork
+from pgmgnn.training.generators.draft import STRUCTURES
 from pgmgnn.training.generators.ising import GRANADE, IsingSet, Split, generator
-from pgmgnn.training.generators.structures import STRUCTURES
-from pgmgnn.training.loop import train
-from pgmgnn.training.objective import Schedule
+from pgmgnn.training.loop import Schedule, seeded, train
 from pgmgnn.training.recipes.gated import VARIANTS, Labelled, kl_divergence, supervised
-from pgmgnn.training.seeding import seeded
 
 Case = tuple[str, int]  # a structure and a size
 Score = dict[str, float]

@@ -18,11 +18,11 @@ from tqdm import tqdm
 import pgmgnn
 from benchmarks import suites
 from benchmarks.reproduction import markdown_table
+from pgmgnn.engines.adapter import Adapter
 from pgmgnn.engines.results import mean_hellinger
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.inference.adapter import Adapter
-from pgmgnn.methods.general import GeneralSolver
-from pgmgnn.sampling.ensemble import Effort
+from pgmgnn.methods.sampling.method import GeneralSolver
+from pgmgnn.methods.sampling.run import Effort
+from pgmgnn.planning.strategy import Strategy
 
 Engines = dict[str, Callable[[Any], Any]]
 

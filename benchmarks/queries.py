@@ -15,10 +15,10 @@ from benchmarks.reproduction import markdown_table
 from benchmarks.scenes import grid_arrays
 from benchmarks.suites import bundled_path
 from pgmgnn import AutoInference, ExactInference, FactorModel, TooLargeError, read_model
-from pgmgnn.elimination.buckets import bucket_work
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.elimination.buckets import bucket_work
+from pgmgnn.methods.elimination.method import ExactSolver
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.simplify.pruning import prune
 
 Row = tuple[str, str]
 

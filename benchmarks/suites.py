@@ -24,6 +24,8 @@ from pgmgnn.training.generators.fields import spin_model
 
 # Those of pgmpy's networks that elimination solves, but not in one of the sampler's blocks.
 NETWORKS = ("andes", "barley", "munin1", "water")
+# Some families are nearly always solved exactly, so they give fewer models than were asked for.
+_DRAWS_PER_MODEL = 20
 
 Draw = Callable[[np.random.Generator], FactorModel]
 
@@ -88,7 +90,9 @@ def generated(
     for family, draw in families.items():
         random = np.random.default_rng([0, TEST])
         made = 0
-        while made < per_family:
+        for _ in range(_DRAWS_PER_MODEL * per_family):
+            if made == per_family:
+                break
             model = draw(random)
             try:
                 if not GNNInference(model, replicas=1).marginals().exact:

@@ -19,7 +19,7 @@ import pgmgnn
 from benchmarks.families import FAMILIES, OTHER_SIZES
 from benchmarks.reproduction import markdown_table
 from pgmgnn import FactorModel, GNNInference, LoopyBPInference
-from pgmgnn.engines.engine import Engine
+from pgmgnn.engines.named import Engine
 
 Truth = dict[int, np.ndarray]
 Cases = list[tuple[FactorModel, Truth]]

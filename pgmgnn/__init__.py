@@ -9,15 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pgmgnn import nn as nn
-    from pgmgnn.engines.results import Assignment, Marginals
-    from pgmgnn.errors import (
-        AccuracyWarning,
-        ConvergenceWarning,
-        ImpossibleEvidenceError,
-        InvalidModelError,
-        TooLargeError,
-    )
-    from pgmgnn.inference.engines import (
+    from pgmgnn.convert.factor_model import FactorModel
+    from pgmgnn.convert.to_pyg import to_pyg
+    from pgmgnn.engines.adapter import (
         AutoInference,
         ExactInference,
         GNNInference,
@@ -26,17 +20,22 @@ if TYPE_CHECKING:
         TRWInference,
         VMPNNInference,
     )
-    from pgmgnn.io.factor_model import FactorModel
-    from pgmgnn.io.formats.read import read_model
-    from pgmgnn.io.formats.uai import read_evidence, read_uai
-    from pgmgnn.io.pyg.mappings import to_pyg
-    from pgmgnn.io.uai_writer import write_uai
+    from pgmgnn.engines.results import Assignment, Marginals
+    from pgmgnn.errors import (
+        AccuracyWarning,
+        ConvergenceWarning,
+        ImpossibleEvidenceError,
+        InvalidModelError,
+        TooLargeError,
+    )
+    from pgmgnn.formats.read import read_model
+    from pgmgnn.formats.uai import read_evidence, read_uai
+    from pgmgnn.formats.uai_writer import write_uai
     from pgmgnn.learning.learn import learn_parameters
-    from pgmgnn.model.structured.count import Count
+    from pgmgnn.model.structured.counts import Count, Parity
     from pgmgnn.model.structured.distances import Potts, TruncatedLinear
     from pgmgnn.model.structured.noisy import NoisyOr
-    from pgmgnn.model.structured.parity import Parity
-    from pgmgnn.networks.checkpoint import Checkpoint
+    from pgmgnn.nn.checkpoint import Checkpoint
     from pgmgnn.training.dataset import make_dataset
     from pgmgnn.training.fit import fit
     from pgmgnn.training.generators.ising import ising_model
@@ -78,23 +77,22 @@ __all__ = [
 
 # pgmpy, torch and PyG take seconds to import, so a name loads its module on first use.
 _HOMES = {
-    "networks.checkpoint": ["Checkpoint"],
+    "nn.checkpoint": ["Checkpoint"],
     "training.generators.ising": ["ising_model"],
     "errors": [name for name in __all__ if name.endswith(("Error", "Warning"))],
-    "io.pyg.mappings": ["to_pyg"],
-    "inference.engines": [name for name in __all__ if name.endswith("Inference")],
+    "convert.to_pyg": ["to_pyg"],
+    "engines.adapter": [name for name in __all__ if name.endswith("Inference")],
     "engines.results": ["Assignment", "Marginals"],
-    "io.factor_model": ["FactorModel"],
-    "model.structured.count": ["Count"],
+    "convert.factor_model": ["FactorModel"],
+    "model.structured.counts": ["Count", "Parity"],
     "model.structured.distances": ["Potts", "TruncatedLinear"],
     "model.structured.noisy": ["NoisyOr"],
-    "model.structured.parity": ["Parity"],
     "learning.learn": ["learn_parameters"],
     "training.dataset": ["make_dataset"],
     "training.fit": ["fit"],
-    "io.formats.read": ["read_model"],
-    "io.formats.uai": ["read_evidence", "read_uai"],
-    "io.uai_writer": ["write_uai"],
+    "formats.read": ["read_model"],
+    "formats.uai": ["read_evidence", "read_uai"],
+    "formats.uai_writer": ["write_uai"],
 }
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.inference.adapter import Adapter
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.engines.adapter import Adapter
+from pgmgnn.methods.elimination.method import ExactSolver
 from pgmgnn.methods.method import Ability, Method
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 
 

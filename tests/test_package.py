@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import pgmgnn
-from pgmgnn.networks.checkpoint import shipped_names
+from pgmgnn.nn.checkpoint import shipped_names
 from pgmgnn.training.recipes.run import RECIPES
-from tests.io.formats.samples import SAMPLES
+from tests.formats.samples import SAMPLES
 
 ROOT = Path(__file__).parents[1]
 

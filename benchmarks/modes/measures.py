@@ -15,16 +15,15 @@ from scipy.ndimage import gaussian_filter
 
 import pgmgnn
 from benchmarks.modes.large import LARGE
-from pgmgnn.engines.engine import Engine
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.methods.anytime import AnytimeSolver
+from pgmgnn.engines.named import Engine
 from pgmgnn.methods.method import Ability
-from pgmgnn.networks.architectures import to_checkpoint
-from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
+from pgmgnn.methods.search.method import AnytimeSolver
+from pgmgnn.nn.annealed import AnnealedMaxProduct
+from pgmgnn.nn.architectures import to_checkpoint
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.training.generators.draft import edges_of
-from pgmgnn.training.generators.families import TEST, TRAINING
-from pgmgnn.training.generators.left_out import triangular
-from pgmgnn.training.seeding import seeded
+from pgmgnn.training.generators.families import TEST, TRAINING, triangular
+from pgmgnn.training.loop import seeded
 
 Row = dict[str, Any]
 Methods = dict[str, tuple[Callable[..., Engine], dict[str, Any]]]

@@ -15,7 +15,7 @@ from pgmgnn.nn import VMPNN
 from pgmgnn.training.generators.directed import diagnosis
 from pgmgnn.training.generators.draft import edges_of
 from pgmgnn.training.generators.families import TEST, TRAINING
-from pgmgnn.training.seeding import seeded
+from pgmgnn.training.loop import seeded
 
 _TRAINING_MODELS = 300
 _TEST_MODELS = 50

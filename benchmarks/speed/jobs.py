@@ -144,11 +144,10 @@ def streaming(kind):
     from concurrent.futures import ThreadPoolExecutor
 
     from pgmgnn import FactorModel
-    from pgmgnn.propagation.binary import Odds
-    from pgmgnn.propagation.iteration import iterate_in_threads
-    from pgmgnn.propagation.schedule import Schedule
-    from pgmgnn.propagation.wiring import wire
-    from pgmgnn.simplify.pruning import prune
+    from pgmgnn.methods.propagation.binary import Odds
+    from pgmgnn.methods.propagation.iteration import iterate_in_threads
+    from pgmgnn.methods.propagation.wiring import Schedule, wire
+    from pgmgnn.model.simplify.pruning import prune
 
     if kind == "copy":
         source, target = np.ones((2, 2, 2**25))

@@ -10,7 +10,7 @@ import typer
 
 from pgmgnn.cli.compare import compare
 from pgmgnn.cli.compile import compile_kernels
-from pgmgnn.cli.engine_options import with_engine_flags
+from pgmgnn.cli.options import with_engine_flags
 from pgmgnn.cli.predict import predict
 from pgmgnn.cli.solve import solve
 from pgmgnn.cli.train import train

@@ -11,13 +11,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmgnn.cli.engine_options import build_engine
-from pgmgnn.cli.options import MODEL_HELP, PICTURE_SUFFIXES, EngineName, EvidenceFile, Observations
+from pgmgnn.cli.options import (
+    MODEL_HELP,
+    PICTURE_SUFFIXES,
+    EngineName,
+    EvidenceFile,
+    Observations,
+    build_engine,
+)
 from pgmgnn.errors import ConvergenceWarning, TooLargeError
 from pgmgnn.runtime.files import write_atomically
 
 if TYPE_CHECKING:
-    from pgmgnn.io.factor_model import FactorModel
+    from pgmgnn.convert.factor_model import FactorModel
 
 _DEFAULT_ENGINES = [EngineName.gnn, EngineName.bp, EngineName.trw]
 
@@ -43,7 +49,7 @@ def compare(
 
     from pgmgnn.cli.inputs import named_evidence
     from pgmgnn.cli.outputs import check_output, to_csv, to_screen
-    from pgmgnn.io.formats.read import read_model
+    from pgmgnn.formats.read import read_model
 
     check_output(output, [*PICTURE_SUFFIXES, ".csv"])
     engines = list(dict.fromkeys([EngineName.exact, *(engine or _DEFAULT_ENGINES)]))
@@ -59,7 +65,7 @@ def compare(
     if output is not None and output.suffix.lower() == ".csv":
         write_atomically(output, to_csv(table).encode())
     elif output is not None:
-        from pgmgnn.engines.plots import plot_comparison
+        from pgmgnn.engines.picture.results import plot_comparison
 
         picture = io.BytesIO()
         plot_comparison(table).savefig(picture, format=output.suffix[1:].lower(), dpi=150)
@@ -99,7 +105,7 @@ def _measure(
 
 def _warm_up_model() -> "FactorModel":
     """Binary and pairwise, so that every checkpoint takes it, and too dense to be simplified."""
-    from pgmgnn.io.factor_model import FactorModel
+    from pgmgnn.convert.factor_model import FactorModel
 
     edges = list(itertools.combinations(range(6), 2))
     return FactorModel.pairwise([[0.0, 0.3]] * 6, edges, [[0.2, -0.2], [-0.2, 0.2]])

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from pgmgnn.io.formats.uai import read_evidence, read_query
-from pgmgnn.io.text import archive_of
+from pgmgnn.formats.text import archive_of
+from pgmgnn.formats.uai import read_evidence, read_query
 from pgmgnn.model.domain import Domain, suggest
 
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from pgmgnn.cli.engine_options import build_engine
 from pgmgnn.cli.options import (
     EngineChoice,
     EngineName,
     MaxError,
     Model,
+    build_engine,
 )
 from pgmgnn.runtime.budget import Budget
 
@@ -62,7 +62,7 @@ def predict(
     from pgmgnn.cli.outputs import check_output, write_blocks
     from pgmgnn.cli.predictions import Request, answers
     from pgmgnn.cli.rows import read_rows
-    from pgmgnn.io.formats.read import read_model
+    from pgmgnn.formats.read import read_model
 
     if error and not (probabilities or log_likelihood):
         raise ValueError("--error needs --probabilities or --log-likelihood")

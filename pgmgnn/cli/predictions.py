@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from pgmgnn.cli.rows import Block, Rows
-from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.frames import FrameRows
-from pgmgnn.execution.progress import Progress, expect_a_wait
+from pgmgnn.engines.named import Engine
 from pgmgnn.model.arrays import Ints
+from pgmgnn.planning.progress import Progress, expect_a_wait
 from pgmgnn.runtime.budget import Budget
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from pgmgnn.cli.outputs import to_csv, to_screen
+from pgmgnn.convert.factor_model import FactorModel
 from pgmgnn.engines.results import Assignment, Marginals
-from pgmgnn.io.factor_model import FactorModel
-from pgmgnn.io.uai_writer import format_map, format_mar, format_mmap, format_pr
+from pgmgnn.formats.uai_writer import format_map, format_mar, format_mmap, format_pr
 
 
 @dataclass(frozen=True)

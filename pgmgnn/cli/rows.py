@@ -1,11 +1,13 @@
 """Reading a CSV file of observations, of any length, in blocks of rows."""
 
+import csv
 import itertools
 import pickle
+import re
 import shlex
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -15,10 +17,9 @@ import numpy as np
 import pandas as pd
 
 from pgmgnn.cli.inputs import Spellings
-from pgmgnn.cli.records import Header, find_header, records
-from pgmgnn.execution.progress import Progress, expect_a_wait
-from pgmgnn.io.text import naming, read_lines
+from pgmgnn.formats.text import is_utf8, naming, read_lines
 from pgmgnn.model.domain import Domain, suggest
+from pgmgnn.planning.progress import Progress, expect_a_wait
 
 # A block's cells and the probabilities of its answer come to about this many numbers.
 BLOCK_NUMBERS = 2**21
@@ -28,6 +29,15 @@ _TOP_LINES = 1000  # in which the header must stand
 _MOST_BLOCK_CHARACTERS = 2**25  # for rows with long notes
 _REMEMBERED_SPELLINGS = 4096
 _EMPTY = -1  # pandas' code for a gap
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_ROWS = 30
+
+
+class Header(NamedTuple):
+    line: int
+    cells: list[str]
+    separator: str
 
 
 class Block(NamedTuple):
@@ -236,3 +246,81 @@ def _name_lines(lines: list[int]) -> str:
     runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
     names = [f"{run[0]} to {run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs]
     return f"{'line' if len(lines) == 1 else 'lines'} {', '.join(names)}"
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record's first line number and its cells. A cell in quotes may span several lines.
+
+    Raises:
+        ValueError: A quote is not closed, or the text is not UTF-8.
+    """
+    taken: list[str] = []  # the lines of the record that is being read
+
+    def take() -> Iterator[str]:
+        for line in lines:
+            if not is_utf8(line):
+                raise ValueError("the file is not UTF-8 text; save it as CSV UTF-8")
+            taken.append(line)
+            yield line
+        taken.append("")  # A record that asks for a line past the end is in an open quote.
+
+    number = 1
+    try:
+        for cells in _split(take(), separator):
+            if len(taken) > 1 and not _has_closed_quotes("".join(taken), separator):
+                raise _unclosed(number)
+            yield number, cells
+            number += len(taken)
+            taken.clear()
+    except csv.Error as error:  # A cell is past the csv module's limit on its length.
+        if len(taken) > 1:
+            raise _unclosed(number) from None
+        raise ValueError(f"line {number}: {error}") from None
+
+
+def find_header(top: list[str], known: Spellings) -> Header | None:
+    """The first row that names a known column and is not a title, split so as to name the most."""
+    best = None
+    most_named = 0
+    for separator in _SEPARATORS:
+        rows = list(itertools.islice(_filled_rows(top, separator), _MOST_TITLE_ROWS))
+        widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
+        for (line, cells), width in zip(rows, widths, strict=True):
+            named = sum(cell in known for cell in cells)
+            is_title = width == 1 and max(widths) > 1
+            if named and not is_title:
+                if named > most_named:
+                    best = Header(line, cells, separator)
+                    most_named = named
+                break
+    return best
+
+
+def _filled_rows(top: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows up to any fault. With the wrong separator, even a sound file may show one."""
+    with suppress(ValueError):
+        for line, cells in records(top, separator):
+            if "".join(cells).strip():
+                yield line, cells
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _has_closed_quotes(record: str, separator: str) -> bool:
+    """Whether each cell that opens with a quote also ends with one.
+
+    The csv module takes any later quote for the closing one, and swallows the rows in between. Its
+    strict mode would notice, but also refuses a harmless space after a closing quote.
+    """
+    between = re.escape(separator)
+    cell = rf'(?: *+"(?:[^"]++|"")*+" *+|(?! *")[^{between}\n]*+)'
+    return re.fullmatch(rf"{cell}(?:{between}{cell})*+\n?", record) is not None
+
+
+def _unclosed(line: int) -> ValueError:
+    return ValueError(
+        f"line {line}: a quote opens a cell, and none closes it; "
+        'a quote inside a quoted cell is written twice, as in "5"" tall"'
+    )

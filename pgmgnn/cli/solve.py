@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmgnn.cli.engine_options import build_engine
 from pgmgnn.cli.options import (
     PICTURE_SUFFIXES,
     EngineChoice,
@@ -17,13 +16,14 @@ from pgmgnn.cli.options import (
     MaxError,
     Model,
     Observations,
+    build_engine,
 )
 from pgmgnn.errors import TooLargeError
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.files import write_atomically
 
 if TYPE_CHECKING:
-    from pgmgnn.io.factor_model import FactorModel
+    from pgmgnn.convert.factor_model import FactorModel
 
 # Within all of these, plain Python eliminates a model sooner than numba loads.
 _TINY_EDGES = 300
@@ -97,7 +97,7 @@ def solve(
     from pgmgnn.cli import reports
     from pgmgnn.cli.inputs import named_evidence, queried_variables
     from pgmgnn.cli.outputs import check_output
-    from pgmgnn.io.formats.read import read_model
+    from pgmgnn.formats.read import read_model
     from pgmgnn.runtime.compiled import interpreting
 
     given = {
@@ -122,7 +122,7 @@ def solve(
         variables = queried_variables(loaded.domain, model, query)
 
     if output is not None and is_picture:
-        from pgmgnn.engines.plots import picture_bytes
+        from pgmgnn.engines.picture.results import picture_bytes
 
         axes = build_engine(engine, loaded, **engine_options).plot(
             observed, variables or None, time_limit=time_limit, seed=seed or 0, max_error=max_error
@@ -161,9 +161,9 @@ def solve(
 
 def _is_tiny(model: "FactorModel") -> bool:
     """Whether plain Python eliminates it sooner than numba loads."""
-    from pgmgnn.elimination.planning import plan
+    from pgmgnn.methods.elimination.planning import plan
+    from pgmgnn.model.simplify.pruning import prune
     from pgmgnn.runtime.compiled import interpreting
-    from pgmgnn.simplify.pruning import prune
 
     if len(model.factors.edge_variable) > _TINY_EDGES or model.factors.num_entries > _TINY_ENTRIES:
         return False

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from pgmgnn.io.factor_model import FactorModel
+    from pgmgnn.convert.factor_model import FactorModel
 
 
 class FitTask(StrEnum):
@@ -83,8 +83,8 @@ def train(
 def _read_folder(folder: Path) -> list["FactorModel"]:
     """Each model, with the evidence in `<its name>.evid` if there is such a file."""
     from pgmgnn.cli.inputs import gather_evidence
-    from pgmgnn.io.formats.read import MODEL_SUFFIXES, read_model
-    from pgmgnn.io.text import format_suffix
+    from pgmgnn.formats.read import MODEL_SUFFIXES, read_model
+    from pgmgnn.formats.text import format_suffix
 
     models = []
     for path in sorted(folder.iterdir()):

@@ -1,1 +1,4 @@
-"""The engines without pgmpy: names in, names out. The command line uses them as they are."""
+"""The public classes, with their results, streams and pictures.
+
+Only `adapter.py` knows pgmpy. The command line uses the engines without it.
+"""

@@ -1,7 +1,23 @@
-"""Checking the numbers that users give, so that a wrong one gets a message with its name."""
+"""Checking what users give: numbers, evidence, and the variables of a query."""
 
 import math
 import numbers
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pgmgnn.model.arrays import Ints
+from pgmgnn.model.domain import Domain
+from pgmgnn.model.rows import Rows
+from pgmgnn.model.simplify.relevance import Posterior
+
+if TYPE_CHECKING:
+    from pgmpy.factors.discrete import DiscreteFactor
+
+# The keys are any hashable names. `Mapping[Hashable, ...]` would refuse a dict of strings.
+Evidence: TypeAlias = Mapping[Any, Hashable] | None
+VirtualEvidence: TypeAlias = "Iterable[DiscreteFactor] | None"
 
 
 def whole_number(value: object, name: str, least: int) -> int:
@@ -23,3 +39,51 @@ def real_number(value: object, name: str, interval: str, unit: str = "") -> floa
         bounds = lower + upper * math.isfinite(high)
         raise ValueError(f"{name} must be a number{unit} {bounds}, not {value!r}")
     return number
+
+
+class Given(NamedTuple):
+    """A model with one query's evidence. Virtual evidence lies in the prior's unaries."""
+
+    prior: Posterior
+    row: Rows
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.prior.observing(*self.row.observed(0))
+
+
+def observed(domain: Domain, evidence: Evidence, name: str = "evidence") -> dict[int, int]:
+    """The position of each observed variable, and of its state."""
+    if evidence is None:
+        return {}
+    if not hasattr(evidence, "items"):
+        raise TypeError(f"{name} must be a dict of variables to states, not {evidence!r}")
+    return domain.values(evidence)
+
+
+def unobserved(domain: Domain, variables: Iterable[Hashable] | None, row: Rows) -> Ints:
+    """The positions of these variables, none of which may be observed; or of all that are not."""
+    if variables is None:
+        return np.delete(np.arange(len(domain)), row.variables)
+    positions = domain.positions(variables)
+    seen = set(row.variables.tolist())
+    for position in positions:
+        if position in seen:
+            name = domain.variables[position]
+            raise ValueError(f"variable {name!r} is both asked for and observed")
+    return np.array(positions, np.int64)
+
+
+def weighted(prior: Posterior, domain: Domain, virtual_evidence: VirtualEvidence) -> Posterior:
+    """The model with the virtual evidence multiplied into its unaries."""
+    if virtual_evidence is None:
+        return prior
+    from pgmgnn.convert.from_pgmpy import virtual_log_weights  # pgmpy takes seconds to import.
+
+    if not isinstance(virtual_evidence, Iterable):
+        raise TypeError("virtual_evidence must be a list of factors, not a single one")
+    unary = prior.factors.unary.copy()
+    for factor in virtual_evidence:
+        position, log_weights = virtual_log_weights(factor, domain)
+        unary[prior.factors.states_of(np.array([position]))] += log_weights
+    return prior.given(prior.factors._replace(unary=unary))

@@ -7,17 +7,23 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from pgmgnn.engines.arguments import real_number
-from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, observed, weighted
+from pgmgnn.convert.factor_model import AnyModel, as_factor_model, as_template
+from pgmgnn.engines.arguments import (
+    Evidence,
+    Given,
+    VirtualEvidence,
+    observed,
+    real_number,
+    weighted,
+)
 from pgmgnn.errors import TooLargeError
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.io.factor_model import AnyModel, as_factor_model, as_template
 from pgmgnn.methods.method import Ability
-from pgmgnn.model.interventions import intervened
+from pgmgnn.model.building import intervened
 from pgmgnn.model.named import Model
 from pgmgnn.model.rows import Rows
+from pgmgnn.model.simplify.relevance import Posterior
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.simplify.relevance import Posterior
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 

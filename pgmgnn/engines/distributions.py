@@ -7,21 +7,27 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pgmgnn.engines.arguments import whole_number
+from pgmgnn.convert.factor_model import AnyModel
+from pgmgnn.engines.arguments import (
+    Evidence,
+    Given,
+    VirtualEvidence,
+    observed,
+    unobserved,
+    whole_number,
+)
 from pgmgnn.engines.base import BaseEngine, engine_call
-from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, observed, unobserved
 from pgmgnn.engines.frames import labels, state_frame
 from pgmgnn.engines.reporting import report
 from pgmgnn.engines.results import Marginals
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.execution.executor import execute, solve_each, solve_one
-from pgmgnn.execution.progress import Progress
-from pgmgnn.io.factor_model import AnyModel
 from pgmgnn.methods.method import Ability, MarginalEstimate
 from pgmgnn.model.rows import Rows
-from pgmgnn.queries.draws import DrawsQuestion
-from pgmgnn.queries.information import mutual_information
-from pgmgnn.queries.marginals import MarginalsQuestion
+from pgmgnn.planning.executor import execute, solve_each, solve_one
+from pgmgnn.planning.progress import Progress
+from pgmgnn.planning.questions.draws import DrawsQuestion
+from pgmgnn.planning.questions.information import mutual_information
+from pgmgnn.planning.questions.marginals import MarginalsQuestion
 from pgmgnn.runtime.budget import Budget
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from pgmgnn.model.arrays import Ints
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.named import Model
 from pgmgnn.model.rows import GAP, Rows
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.model.simplify.pruning import prune
 
 # A frame is answered in blocks of about this many numbers, so its length adds no working memory.
 _BLOCK_NUMBERS = 2**22

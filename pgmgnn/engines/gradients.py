@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from pgmgnn.execution.executor import solve_one
-from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.method import MarginalEstimate
 from pgmgnn.model.named import Model
-from pgmgnn.queries.counts import CountsQuestion
-from pgmgnn.queries.marginals import MarginalsQuestion
+from pgmgnn.model.simplify.relevance import Posterior
+from pgmgnn.planning.executor import solve_one
+from pgmgnn.planning.questions.counts import CountsQuestion
+from pgmgnn.planning.questions.marginals import MarginalsQuestion
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.simplify.relevance import Posterior
 
 
 def log_partition(

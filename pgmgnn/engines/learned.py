@@ -4,22 +4,23 @@ torch takes seconds to import, so nothing here loads it before a network is need
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pgmgnn.engines.arguments import whole_number
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.methods.anytime import ModeMethod
-from pgmgnn.methods.lazy import Lazy
 from pgmgnn.methods.method import Ability, Method
-from pgmgnn.networks.checkpoint import (
+from pgmgnn.methods.search.method import ModeMethod
+from pgmgnn.model.factors import Factors
+from pgmgnn.nn.checkpoint import (
     SAMPLING,
     Checkpoint,
     as_checkpoint,
     runnable,
     shipped_names,
 )
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import off_the_clock
 from pgmgnn.runtime.files import PathLike
 
@@ -57,7 +58,7 @@ class Networks:
     def method(self, replicas: int | None = None) -> Method:
         if replicas not in self._methods:
             with off_the_clock():
-                from pgmgnn.methods.learned import main_method
+                from pgmgnn.methods.learned.choice import main_method
 
                 self._methods[replicas] = main_method(self.checkpoint, self.device, replicas)
         return self._methods[replicas]
@@ -98,7 +99,7 @@ def checkpoint_strategy(
 
 
 def module_strategy(name: str, module: "Module", mapping: str, device: str) -> Strategy:
-    from pgmgnn.methods.module import ModuleMarginals, ModuleMode
+    from pgmgnn.methods.learned.module import ModuleMarginals, ModuleMode
 
     method = (ModuleMarginals if name == "gnn" else ModuleMode)(module, mapping)
     if device != "cpu":
@@ -112,3 +113,22 @@ def refuse_unused(reason: str, **is_given: bool) -> None:
     for option, is_set in is_given.items():
         if is_set:
             raise ValueError(f"{option} has no use {reason}")
+
+
+@dataclass(frozen=True)
+class Lazy(Method):
+    """It passes each call on to the method that `load` gives, which should keep what it loads."""
+
+    name: str
+    abilities: Ability
+    usual_seconds: float
+    load: Callable[[], Method]
+
+    def seconds(self, factors: Factors) -> float:
+        return self.usual_seconds
+
+    def __getattr__(self, call: str) -> Any:
+        if call.startswith("_"):  # pickle looks for its hooks before the fields are set
+            raise AttributeError(call)
+        with off_the_clock():
+            return getattr(self.load(), call)

@@ -15,13 +15,13 @@ from pgmgnn.engines.predictions import FrameCalls
 from pgmgnn.engines.reporting import LARGE_ERROR, report, warn
 from pgmgnn.engines.runs import Runs, StepTable
 from pgmgnn.errors import InvalidModelError
-from pgmgnn.execution.executor import execute
-from pgmgnn.execution.progress import Progress
 from pgmgnn.methods.method import Ability
 from pgmgnn.methods.rows import Answers
 from pgmgnn.model.arrays import Flags, Floats, Ints, starts
 from pgmgnn.model.rows import GAP, Rows
-from pgmgnn.queries.marginals import MarginalsQuestion
+from pgmgnn.planning.executor import execute
+from pgmgnn.planning.progress import Progress
+from pgmgnn.planning.questions.marginals import MarginalsQuestion
 from pgmgnn.runtime.budget import Budget
 
 # Of the time for a Markov network's likelihoods, at least this share goes to its own Z.
@@ -142,8 +142,10 @@ class LikelihoodCalls(FrameCalls):
             raise InvalidModelError("every state of this model has probability zero")
 
         scores = _Scores.of_empty_rows(rows.size)
-        for block, answers in self._by_block(of_rows, rows, budget, show_progress):
-            scores.put(block.place, self._ratios(block.distinct, answers, whole), block.distinct_of)
+        with Progress(show_progress, rows.size) as progress:
+            for block, answers in self._by_block(of_rows, rows, budget, progress):
+                ratios = self._ratios(block.distinct, answers, whole)
+                scores.put(block.place, ratios, block.distinct_of)
         return scores
 
     def _ratios(self, rows: Rows, answers: Answers, whole: Answers) -> _Scores:

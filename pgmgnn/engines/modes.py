@@ -5,21 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgmgnn.engines.arguments import whole_number
+from pgmgnn.engines.arguments import Evidence, Given, VirtualEvidence, unobserved, whole_number
 from pgmgnn.engines.base import BaseEngine, engine_call
-from pgmgnn.engines.evidence import Evidence, Given, VirtualEvidence, unobserved
 from pgmgnn.engines.reporting import LARGE_ERROR, report, warn
 from pgmgnn.engines.results import Assignment
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.execution.executor import execute
-from pgmgnn.execution.progress import Progress
 from pgmgnn.methods.method import Ability, ModeEstimate
+from pgmgnn.methods.search.bounds import precise_score
 from pgmgnn.model.arrays import Ints
-from pgmgnn.queries.marginal_map import BestStates, MarginalMap
-from pgmgnn.queries.mode import ModeQuestion
-from pgmgnn.queries.top_k import top_k
+from pgmgnn.planning.executor import execute
+from pgmgnn.planning.progress import Progress
+from pgmgnn.planning.questions.marginal_map import BestStates, MarginalMap
+from pgmgnn.planning.questions.mode import ModeQuestion
+from pgmgnn.planning.questions.top_k import top_k
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.search.bounds import precise_score
 
 
 class ModeCalls(BaseEngine):

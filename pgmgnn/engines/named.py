@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from pgmgnn.convert.factor_model import AnyModel
 from pgmgnn.engines.arguments import real_number, whole_number
-from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.learned import checkpoint_strategy, for_auto, module_strategy, refuse_unused
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.io.factor_model import AnyModel
-from pgmgnn.methods.anytime import AnytimeSolver
-from pgmgnn.methods.bp import BeliefPropagation
-from pgmgnn.methods.cut import MinimumCut
-from pgmgnn.methods.exact import DEFAULT_MEMORY_LIMIT, ExactSolver
-from pgmgnn.methods.mplp import MPLP as MPLPMethod
-from pgmgnn.methods.trw import TreeReweighted
-from pgmgnn.networks.checkpoint import Checkpoint
+from pgmgnn.engines.likelihoods import LikelihoodCalls
+from pgmgnn.engines.picture.calls import PlotCalls
+from pgmgnn.engines.streams import StreamCalls
+from pgmgnn.methods.elimination.method import DEFAULT_MEMORY_LIMIT, ExactSolver
+from pgmgnn.methods.propagation.method import BeliefPropagation, TreeReweighted
+from pgmgnn.methods.search.method import AnytimeSolver, MinimumCut
+from pgmgnn.methods.search.mplp_method import MPLP as MPLPMethod
+from pgmgnn.nn.checkpoint import Checkpoint
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.devices import usable_device
 from pgmgnn.runtime.files import PathLike
 
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 _MAX_ITERATIONS = 1000
 _DAMPING = 0.5
 _TOLERANCE = 1e-8
+
+
+class Engine(StreamCalls, PlotCalls, LikelihoodCalls):
+    """A model and a strategy. Each group of calls has a file of its own."""
 
 
 class Auto(Engine):

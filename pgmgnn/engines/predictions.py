@@ -11,15 +11,15 @@ from pgmgnn.engines.base import engine_call
 from pgmgnn.engines.frames import Block, FrameRows, blocks, state_frame
 from pgmgnn.engines.modes import ModeCalls
 from pgmgnn.engines.reporting import report
-from pgmgnn.execution.executor import execute
-from pgmgnn.execution.progress import Progress
-from pgmgnn.execution.question import RowQuestion
 from pgmgnn.methods.method import Ability
 from pgmgnn.methods.rows import Answers
 from pgmgnn.model.arrays import Ints, starts
 from pgmgnn.model.rows import Rows
-from pgmgnn.queries.marginals import MarginalsQuestion
-from pgmgnn.queries.mode import ModeQuestion
+from pgmgnn.planning.executor import execute
+from pgmgnn.planning.plan import RowQuestion
+from pgmgnn.planning.progress import Progress
+from pgmgnn.planning.questions.marginals import MarginalsQuestion
+from pgmgnn.planning.questions.mode import ModeQuestion
 from pgmgnn.runtime.budget import Budget
 
 _ADVICE = "error=True gives each row's errors, and max_error or a longer time_limit lowers them"
@@ -76,12 +76,12 @@ class FrameCalls(ModeCalls):
         first = starts(self._domain.cardinalities[targets])
         values = np.empty((len(frame), len(targets)), np.int64)
         advice = f"predict_probability with {_ADVICE}"
-        for block, answers in self._marginals_by_block(
-            rows, targets, max_error, budget, show_progress, advice
-        ):
-            for column, (start, stop) in enumerate(itertools.pairwise(first)):
-                likeliest = answers.table[:, start:stop].argmax(axis=1)
-                values[block.place, column] = likeliest[block.distinct_of]
+        with Progress(show_progress, len(frame)) as progress:
+            found = self._marginals_by_block(rows, targets, max_error, budget, progress, advice)
+            for block, answers in found:
+                for column, (start, stop) in enumerate(itertools.pairwise(first)):
+                    likeliest = answers.table[:, start:stop].argmax(axis=1)
+                    values[block.place, column] = likeliest[block.distinct_of]
         return state_frame(self._domain, values, targets.tolist()).set_axis(frame.index)
 
     @engine_call
@@ -158,13 +158,14 @@ class FrameCalls(ModeCalls):
 
         table = np.zeros((rows.rows.size, len(names)))
         first = starts(domain.cardinalities)[:-1]
-        for block, answers in self._marginals_by_block(
-            rows, targets, max_error, budget, show_progress, None if error else _ADVICE
-        ):
-            table[block.place, :width] = answers.table[block.distinct_of]
-            if error and answers.error is not None:
-                errors = np.maximum.reduceat(answers.error, first, axis=1)
-                table[block.place, width:] = errors[block.distinct_of]
+        advice = None if error else _ADVICE
+        with Progress(show_progress, len(table)) as progress:
+            found = self._marginals_by_block(rows, targets, max_error, budget, progress, advice)
+            for block, answers in found:
+                table[block.place, :width] = answers.table[block.distinct_of]
+                if error and answers.error is not None:
+                    errors = np.maximum.reduceat(answers.error, first, axis=1)
+                    table[block.place, width:] = errors[block.distinct_of]
         return pd.DataFrame(table, rows.index, names, copy=False)
 
     def _targets(self, variables: Iterable[Hashable]) -> Ints:
@@ -181,14 +182,14 @@ class FrameCalls(ModeCalls):
         )
         converged = True
         gap = 0.0
-        for block, answers in self._by_block(
-            ModeQuestion.of(self._model), rows.rows, budget, show_progress
-        ):
-            _require_possible(rows, block, answers)
-            values[block.place] = answers.table[:, order][block.distinct_of]
-            converged &= bool(answers.converged.all())
-            for row in np.flatnonzero(~answers.exact & ~np.isnan(answers.log_z)):
-                gap = max(gap, answers.log_z[row] - self._model.score(answers.table[row]))
+        question = ModeQuestion.of(self._model)
+        with Progress(show_progress, len(frame)) as progress:
+            for block, answers in self._by_block(question, rows.rows, budget, progress):
+                _require_possible(rows, block, answers)
+                values[block.place] = answers.table[:, order][block.distinct_of]
+                converged &= bool(answers.converged.all())
+                for row in np.flatnonzero(~answers.exact & ~np.isnan(answers.log_z)):
+                    gap = max(gap, answers.log_z[row] - self._model.score(answers.table[row]))
         report(self._strategy, converged)
         self._report_gap(gap, exact=False)
         return state_frame(self._domain, values, order.tolist()).set_axis(frame.index)
@@ -199,14 +200,14 @@ class FrameCalls(ModeCalls):
         targets: Ints,
         max_error: float | None,
         budget: Budget,
-        show_progress: bool,
+        progress: Progress,
         advice: str | None,
     ) -> Iterator[tuple[Block, Answers]]:
         """After the last block it warns of large errors, unless there is no `advice` to give."""
         question = MarginalsQuestion.of(self._prior, targets, False, max_error)
         converged = True
         largest = 0.0
-        for block, answers in self._by_block(question, rows.rows, budget, show_progress):
+        for block, answers in self._by_block(question, rows.rows, budget, progress):
             _require_possible(rows, block, answers)
             converged &= bool(answers.converged.all())
             largest = max(largest, answers.largest_errors().max(initial=0.0))
@@ -215,20 +216,16 @@ class FrameCalls(ModeCalls):
         report(self._strategy, converged, error, max_error, advice=advice or "")
 
     def _by_block(
-        self, question: RowQuestion, rows: Rows, budget: Budget, show_progress: bool
+        self, question: RowQuestion, rows: Rows, budget: Budget, progress: Progress
     ) -> Iterator[tuple[Block, Answers]]:
         """Each block gets its rows' share of the time that is left when it starts."""
-        total = rows.size
-        with Progress(show_progress, total) as progress:
-            for block in blocks(rows, len(question.blank(self._prior))):
-                share = budget.share(len(block.distinct_of) / (total - block.place.start))
-                distinct = block.distinct
-                yield (
-                    block,
-                    execute(
-                        question, self._prior, distinct, self._strategy, share, progress.advance
-                    ),
-                )
+        for block in blocks(rows, len(question.blank(self._prior))):
+            share = budget.share(len(block.distinct_of) / (rows.size - block.place.start))
+            distinct = block.distinct
+            answers = execute(
+                question, self._prior, distinct, self._strategy, share, progress.advance
+            )
+            yield block, answers
 
 
 def _require_possible(rows: FrameRows, block: Block, answers: Answers) -> None:

@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 
 from pgmgnn.errors import AccuracyWarning, ConvergenceWarning
-from pgmgnn.execution.strategy import Strategy
 from pgmgnn.methods.method import Ability
+from pgmgnn.planning.strategy import Strategy
 
 LARGE_ERROR = 0.1  # in a probability, or in nats
 

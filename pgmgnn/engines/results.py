@@ -187,7 +187,7 @@ class Marginals(_ByVariable[Floats]):
         Raises:
             TooLargeError: If more than 200 variables are named.
         """
-        from pgmgnn.engines.plots import plot_marginals
+        from pgmgnn.engines.picture.results import plot_marginals
 
         positions = None if variables is None else self._domain.positions(variables)
         return plot_marginals(self._domain, self._probabilities, self._error, positions, ax)

@@ -9,22 +9,21 @@ from typing import Self
 import numpy as np
 
 from pgmgnn.costs import COSTS
-from pgmgnn.engines.arguments import whole_number
+from pgmgnn.engines.arguments import Evidence, Given, observed, whole_number
 from pgmgnn.engines.distributions import DistributionCalls
-from pgmgnn.engines.evidence import Evidence, Given, observed
 from pgmgnn.engines.reporting import report
 from pgmgnn.engines.results import Marginals
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.execution import progress
-from pgmgnn.execution.parts import affords_a_plan, requisite
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.filtering.choice import first_filter, is_narrow, last_step
 from pgmgnn.methods.method import Ability, MarginalEstimate
 from pgmgnn.model.arrays import Ints
 from pgmgnn.model.dynamic import Template
 from pgmgnn.model.named import Model
 from pgmgnn.model.rows import GAP
-from pgmgnn.queries.marginals import MarginalsQuestion
+from pgmgnn.planning import progress
+from pgmgnn.planning.filters.choice import first_filter, is_narrow, last_step
+from pgmgnn.planning.parts import affords_a_plan, requisite
+from pgmgnn.planning.questions.marginals import MarginalsQuestion
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import Budget
 
 # Entries. A filter follows a joint as one more variable, whose table has the square of this.

@@ -11,35 +11,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmgnn.elimination.ordering import has_dense_minor
-from pgmgnn.engines.engine import Engine
-from pgmgnn.engines.named import MPLP, TRW, Auto, Exact, LoopyBP
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.filtering.dense import DenseLayout, HiddenMarkovModel
-from pgmgnn.filtering.particles import ParticleFilter
-from pgmgnn.filtering.smoothing import add_expected_counts
-from pgmgnn.filtering.steps import Steps
-from pgmgnn.io.factor_model import FactorModel
-from pgmgnn.methods.anytime import MAX_PRODUCT, AnytimeSolver
-from pgmgnn.methods.bp import BeliefPropagation
-from pgmgnn.methods.exact import ExactSolver
-from pgmgnn.methods.general import GeneralSolver
-from pgmgnn.methods.sampling_job import SamplingJob
+from pgmgnn.convert.factor_model import FactorModel
+from pgmgnn.engines.named import MPLP, TRW, Auto, Engine, Exact, LoopyBP
+from pgmgnn.methods.elimination.method import ExactSolver
+from pgmgnn.methods.elimination.ordering import has_dense_minor
+from pgmgnn.methods.propagation import steered
+from pgmgnn.methods.propagation.bethe import fitted
+from pgmgnn.methods.propagation.method import BeliefPropagation
+from pgmgnn.methods.propagation.two_modes import two_modes
+from pgmgnn.methods.sampling import run as ensemble
+from pgmgnn.methods.sampling.job import SamplingJob
+from pgmgnn.methods.sampling.method import GeneralSolver
+from pgmgnn.methods.search.method import MAX_PRODUCT, AnytimeSolver
 from pgmgnn.model.arrays import starts
 from pgmgnn.model.dynamic import Template
 from pgmgnn.model.rows import GAP
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.model.structured.distances import Potts
-from pgmgnn.networks.compiled.backward import Gradient, undo_steps
-from pgmgnn.networks.compiled.forward import take_steps
-from pgmgnn.networks.compiled.layers import Linear
-from pgmgnn.networks.compiled.records import Arrays, Weights, new_tape
-from pgmgnn.propagation import steered
-from pgmgnn.propagation.fitting import fitted
-from pgmgnn.propagation.modes import two_modes
+from pgmgnn.nn.compiled.backward import Gradient, undo_steps
+from pgmgnn.nn.compiled.forward import take_steps
+from pgmgnn.nn.compiled.layers import Linear
+from pgmgnn.nn.compiled.records import Arrays, Weights, new_tape
+from pgmgnn.planning.filters.dense import DenseLayout, HiddenMarkovModel, add_expected_counts
+from pgmgnn.planning.filters.particles import ParticleFilter
+from pgmgnn.planning.filters.steps import Steps
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.runtime.simd import LANES, lane_array
-from pgmgnn.sampling import ensemble
-from pgmgnn.simplify.pruning import prune
 
 _BRIEFLY: dict[str, Any] = {"max_iterations": 2, "tolerance": 0}
 

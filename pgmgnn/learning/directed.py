@@ -13,8 +13,7 @@ import numpy as np
 from scipy.special import wrightomega
 
 from pgmgnn.errors import TooLargeError
-from pgmgnn.learning.data import Data
-from pgmgnn.learning.schedule import Schedule
+from pgmgnn.learning.data import Data, Schedule
 from pgmgnn.learning.unknowns import Fit, Unknowns
 from pgmgnn.model.arrays import Floats
 from pgmgnn.runtime.budget import Budget

@@ -1,6 +1,7 @@
 """`learn_parameters`: from a model and a frame to a new model."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,16 +10,15 @@ from typing import TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from pgmgnn.convert.factor_model import AnyModel, as_factor_model
+from pgmgnn.convert.to_pgmpy import is_dynamic, with_blank_tables, with_tables, with_template
+from pgmgnn.engines.adapter import AutoInference
 from pgmgnn.engines.arguments import real_number
-from pgmgnn.engines.engine import Engine
 from pgmgnn.engines.frames import FrameRows
+from pgmgnn.engines.named import Engine
 from pgmgnn.engines.reporting import warn
 from pgmgnn.engines.runs import Runs, StepTable
 from pgmgnn.errors import ConvergenceWarning, ImpossibleEvidenceError
-from pgmgnn.execution import progress
-from pgmgnn.inference.engines import AutoInference
-from pgmgnn.io.factor_model import AnyModel, as_factor_model
-from pgmgnn.io.to_pgmpy import is_dynamic, with_blank_tables, with_tables, with_template
 from pgmgnn.learning.data import Data
 from pgmgnn.learning.directed import NetworkLearner
 from pgmgnn.learning.noisy import folded_up, spelt_out
@@ -26,13 +26,14 @@ from pgmgnn.learning.pseudo import pseudo_optimum
 from pgmgnn.learning.rows import Structure, data_of
 from pgmgnn.learning.runs import data_of_runs, impossible_step
 from pgmgnn.learning.saddles import past_saddles, sides_of
-from pgmgnn.learning.states import states_in
 from pgmgnn.learning.undirected import FieldLearner
 from pgmgnn.learning.unknowns import Fit, Unknowns
 from pgmgnn.methods.method import Ability
+from pgmgnn.model.arrays import Ints
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.named import Model
 from pgmgnn.model.rows import GAP, Rows
+from pgmgnn.planning import progress
 from pgmgnn.runtime.budget import Budget, now
 
 Given = TypeVar("Given", bound=AnyModel)
@@ -44,6 +45,12 @@ _PSEUDO_SHARE = 0.6
 # Writing a pgmpy model takes about this many times as long as reading it.
 _WRITING = 2.0
 _NOTHING_OBSERVED = "the frame has no observed cell to learn from"
+
+# The share of cells whose value is seen only once estimates the chance that the next row brings a
+# new one (Good and Turing), which the learned model could not answer. In a tiny frame it is high
+# for any column, so there must also be several such cells.
+_MOST_UNSEEN = 0.05
+_FEW_CELLS = 4
 
 
 def learn_parameters(
@@ -219,3 +226,46 @@ class _Job:
         """This also finds any row that the model's zeros rule out."""
         log_table = unknowns.to_solve(unknowns.read()).log_table
         return data.is_exact_within(log_table, self.budget.share(_EXACT_PASS_SHARE))
+
+
+def states_in(
+    cells: pd.DataFrame, dtypes: Iterable[tuple[Hashable, object]]
+) -> Callable[[Hashable], list[Hashable]]:
+    """A function that gives a variable's states. One that is never observed gets two."""
+    columns = dict(cells.items())
+    declared = defaultdict(list)
+    for variable, dtype in dtypes:
+        if isinstance(dtype, pd.CategoricalDtype):
+            declared[variable].append(dtype.categories.tolist())
+
+    def states_of(variable: Hashable) -> list[Hashable]:
+        column = columns.get(variable, pd.Series([], dtype=object))
+        codes, values = pd.factorize(column)
+        counts = np.bincount(codes[codes >= 0])
+        states = [state for state in values.tolist() if state != ""]
+        if variable in declared:
+            states += [state for own in declared[variable] for state in own]
+            if set(longest := max(declared[variable], key=len)) >= set(states):
+                return longest or [0, 1]
+        else:
+            _refuse_measurements(variable, values.tolist(), counts)
+        # pandas turns a column of whole numbers into floats once it has a gap.
+        if all(float(state).is_integer() for state in states if isinstance(state, float)):
+            states = [int(state) if isinstance(state, float) else state for state in states]
+        states = list(dict.fromkeys(states))
+        with suppress(TypeError):
+            states = sorted(states)
+        return states or [0, 1]
+
+    return states_of
+
+
+def _refuse_measurements(variable: Hashable, values: list[Hashable], counts: Ints) -> None:
+    is_fraction = pd.to_numeric(np.array(list(map(str, values)), object), errors="coerce") % 1 > 0
+    seen_once = (counts[is_fraction] == 1).sum()
+    if seen_once > max(_FEW_CELLS, _MOST_UNSEEN * counts.sum()):
+        raise ValueError(
+            f"column {variable!r} looks like measurements, with {len(values)} different numbers in "
+            f"{counts.sum()} cells; bin it, as by pd.qcut(column, 4), or if each number is a "
+            'state, declare that with column.astype("category")'
+        )

@@ -13,16 +13,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.execution.strategy import Strategy
 from pgmgnn.learning.data import Counter, Counts
 from pgmgnn.model.arrays import Floats, Ints, ranges, starts
 from pgmgnn.model.building import Table, build
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
-from pgmgnn.model.named import Model
-from pgmgnn.model.parameters import Parameter
+from pgmgnn.model.named import Model, Parameter
 from pgmgnn.model.rows import Rows
 from pgmgnn.model.structured.noisy import NoisyMax, log_cumulative_and_push
+from pgmgnn.planning.strategy import Strategy
 
 
 class Family(NamedTuple):

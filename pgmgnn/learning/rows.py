@@ -12,17 +12,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.execution.executor import execute
-from pgmgnn.execution.strategy import Strategy
 from pgmgnn.learning.data import Counter, Counts, Data, Term
 from pgmgnn.learning.noisy import Family, ObservedFamily
 from pgmgnn.model.arrays import Flags, Floats, Ints, owners, starts
 from pgmgnn.model.dag import Dag
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.rows import GAP, Rows
-from pgmgnn.queries.counts import CountsQuestion
+from pgmgnn.model.simplify.relevance import Posterior
+from pgmgnn.planning.executor import execute
+from pgmgnn.planning.questions.counts import CountsQuestion
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.simplify.relevance import Posterior
 
 _BLOCK_CELLS = 2**20  # pairs of a row and a factor
 

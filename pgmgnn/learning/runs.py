@@ -7,14 +7,13 @@ import numpy as np
 from pgmgnn.costs import COSTS
 from pgmgnn.engines.runs import Runs
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.execution.strategy import Strategy
-from pgmgnn.filtering.choice import first_filter
-from pgmgnn.filtering.dense import DenseLayout, HiddenMarkovModel
-from pgmgnn.filtering.smoothing import add_expected_counts
 from pgmgnn.learning.data import Counter, Counts, Data, Term
 from pgmgnn.learning.rows import Structure, observed_counts, terms_of
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.rows import GAP, Rows
+from pgmgnn.planning.filters.choice import first_filter
+from pgmgnn.planning.filters.dense import DenseLayout, HiddenMarkovModel, add_expected_counts
+from pgmgnn.planning.strategy import Strategy
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.memory import require_memory
 

@@ -12,16 +12,15 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pgmgnn.errors import TooLargeError
-from pgmgnn.execution.executor import solve_one
-from pgmgnn.learning.data import Counts, Data
-from pgmgnn.learning.schedule import Schedule
+from pgmgnn.learning.data import Counts, Data, Schedule
 from pgmgnn.learning.unknowns import Fit, Unknowns
 from pgmgnn.methods.method import MarginalEstimate
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
-from pgmgnn.queries.counts import CountsQuestion
+from pgmgnn.model.simplify.relevance import Posterior
+from pgmgnn.planning.executor import solve_one
+from pgmgnn.planning.questions.counts import CountsQuestion
 from pgmgnn.runtime.budget import FIXED_WORK, Budget, now
-from pgmgnn.simplify.relevance import Posterior
 
 # L-BFGS stops once a step gains this share of the loss. The looser one is for costly steps near the
 # optimum. Elsewhere a slow step may only be crossing a plateau.

@@ -9,8 +9,7 @@ from pgmgnn.learning.noisy import Family
 from pgmgnn.model.arrays import Flags, Floats, Ints, starts
 from pgmgnn.model.dag import cpd_rows
 from pgmgnn.model.factors import Factors
-from pgmgnn.model.named import Model
-from pgmgnn.model.parameters import Parameter
+from pgmgnn.model.named import Model, Parameter
 
 
 class Fit(NamedTuple):

@@ -1,1 +1,1 @@
-"""One protocol, and the short compositions that implement it."""
+"""A folder for each algorithm, with its kernels. `method.py` says what they have in common."""

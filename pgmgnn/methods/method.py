@@ -1,6 +1,6 @@
 """What an algorithm must offer to stand behind an engine.
 
-A method is given *pruned* models (see `pgmgnn.simplify.pruning`): the evidence is applied, there
+A method is given *pruned* models (see `model.simplify.pruning`): the evidence is applied, there
 is at least one variable, each has two or more states and finite unaries, each factor has two or
 more variables, and each state has a non-zero entry in each of its factors. A model is one
 connected part, unless it gathers many easy parts.

@@ -9,9 +9,9 @@ import numpy as np
 from pgmgnn.methods.method import Ability, Estimate, MarginalEstimate, ModeEstimate, Result
 from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.model.rows import Rows
+from pgmgnn.model.simplify.conditioning import Conditioning
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.threads import even_shares, thread_count, thread_map
-from pgmgnn.simplify.conditioning import Conditioning
 
 
 @dataclass

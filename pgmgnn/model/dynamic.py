@@ -13,8 +13,7 @@ from pgmgnn.model.building import build
 from pgmgnn.model.checks import MAX_STATES
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
-from pgmgnn.model.named import Model
-from pgmgnn.model.parameters import Parameter
+from pgmgnn.model.named import Model, Parameter
 
 MAX_VARIABLES = 5_000_000
 

@@ -12,14 +12,12 @@ import numpy as np
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats, Ints, starts
 from pgmgnn.model.building import Table, build, require_room
-from pgmgnn.model.checks import check_structure, check_values
+from pgmgnn.model.checks import check_structure, check_values, integers, is_tensor, reals
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.factors import Factors
-from pgmgnn.model.named import Model
-from pgmgnn.model.parameters import Parameter
+from pgmgnn.model.named import Model, Parameter
 from pgmgnn.model.structured.distances import TruncatedLinear
 from pgmgnn.model.structured.folds import Foldable, full_table
-from pgmgnn.model.values import integers, is_tensor, reals
 from pgmgnn.runtime.memory import refusing_without_memory
 
 

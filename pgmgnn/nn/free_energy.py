@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 from pgmgnn.model.arrays import Floats, Ints, owners, ranges
 from pgmgnn.model.factors import Factors
 from pgmgnn.nn.layout import Layout, lay_out
-from pgmgnn.runtime.segments import segment_mean, segment_sum
+from pgmgnn.runtime.tensors import segment_mean, segment_sum
 
 EPSILON = 1e-4  # the entropy's weight in the free energy
 STATIC_FEATURES = 4

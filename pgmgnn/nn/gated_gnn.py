@@ -12,13 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import relu6, softsign
 
 from pgmgnn.model.factors import Factors
-from pgmgnn.nn.base import FactorNetwork
-from pgmgnn.nn.choices import AGGREGATIONS, UPDATES, Sum, SumPassing, choose
-from pgmgnn.nn.factor_messages import carry, cell_values, factor_messages, pair_conditionals
-from pgmgnn.nn.layout import Layout, lay_out
+from pgmgnn.nn.base import AGGREGATIONS, UPDATES, FactorNetwork, Sum, SumPassing, choose
+from pgmgnn.nn.compiled import records as gating
+from pgmgnn.nn.layout import Layout, carry, cell_values, factor_messages, lay_out, pair_conditionals
 from pgmgnn.nn.loops import Loops, find_loops, loop_corrections
-from pgmgnn.propagation import gating
-from pgmgnn.runtime.segments import segment_log_softmax, segment_sum
+from pgmgnn.runtime.tensors import segment_log_softmax, segment_sum
 
 _LARGEST_SIZE = 1000
 _LEAST_UNARY = -1e6  # so that it stays finite in float32

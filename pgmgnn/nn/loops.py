@@ -21,9 +21,9 @@ from torch import Tensor
 from pgmgnn.model.arrays import Flags, Ints, lengths, owners, ranges
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.structure import per_structure
+from pgmgnn.nn.compiled.records import LEAST_LOOP_RATIO, LOOP_KINDS, TINY_BELIEF
 from pgmgnn.nn.layout import Layout, Pairs
-from pgmgnn.propagation.gating import LEAST_LOOP_RATIO, LOOP_KINDS, TINY_BELIEF
-from pgmgnn.runtime.segments import segment_sum
+from pgmgnn.runtime.tensors import segment_sum
 
 _LONGEST = 4
 # A loop is left out if one of its variables has more states, or more links to other variables, than

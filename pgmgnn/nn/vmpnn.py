@@ -14,7 +14,6 @@ from torch_geometric.nn import MessagePassing
 
 from pgmgnn.model.factors import Factors
 from pgmgnn.nn.base import FactorNetwork
-from pgmgnn.nn.factor_messages import factor_messages
 from pgmgnn.nn.free_energy import (
     DEEPEST,
     EPSILON,
@@ -23,7 +22,8 @@ from pgmgnn.nn.free_energy import (
     Problem,
     average_energy,
 )
-from pgmgnn.runtime.segments import (
+from pgmgnn.nn.layout import factor_messages
+from pgmgnn.runtime.tensors import (
     segment_log_softmax,
     segment_logsumexp,
     segment_max,

@@ -1,12 +1,16 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and where an unfinished training keeps its progress."""
 
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+# In the name of every run's folder. Raise it when examples or states change their meaning.
+_LAYOUT = "v4"
 
 
 def write_atomically(path: PathLike, content: bytes | Iterable[bytes]) -> None:
@@ -28,3 +32,13 @@ def write_atomically(path: PathLike, content: bytes | Iterable[bytes]) -> None:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def run_cache(parent: Path, name: str, settings: str) -> Path:
+    """A folder that no run with other settings, or of a release with another layout, uses."""
+    folder = parent / f"{name}-{settings}-{_LAYOUT}"
+    if not folder.exists():
+        if any(not other.name.endswith(_LAYOUT) for other in parent.glob(f"{name}-*")):
+            print(f"starting afresh: {parent} holds a run of another release", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,4 +1,4 @@
-"""Threads for the compiled kernels, which release the GIL, and how Ctrl-C reaches both.
+"""Threads for the compiled kernels, and jobs that `joblib.parallel_config` can send elsewhere.
 
 Python hears Ctrl-C only between kernels, and only in its main thread. So long work goes to a kernel
 in `slices`, between which a worker thread also learns that its caller has given up.
@@ -6,11 +6,13 @@ in `slices`, between which a worker thread also learns that its caller has given
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 # A task must visit about this many table entries to be worth handing to another thread.
 _LEAST_WORK = 20_000
@@ -21,6 +23,11 @@ ThreadMap = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # One for each `thread_map` that this thread works for.
 _cancellations: ContextVar[tuple[threading.Event, ...]] = ContextVar("cancellations", default=())
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_JOBS_PER_WORKER = 16
 
 
 def thread_count(work: float) -> int:
@@ -72,3 +79,31 @@ def thread_map(count: int) -> Iterator[ThreadMap]:
     finally:
         cancellation.set()
         pool.shutdown(cancel_futures=True)
+
+
+def job_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on joblib's current back end. Only a few items and results are held at a time."""
+    items = iter(items)
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2:
+        return map(function, first)
+    import joblib  # A single job does without it.
+
+    items = itertools.chain(first, items)
+    if joblib.parallel.get_active_backend()[0].supports_return_generator:
+        return joblib.Parallel(return_as="generator")(map(joblib.delayed(function), items))
+    return _in_groups(function, iter(items))
+
+
+def _in_groups(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    with Parallel() as parallel:
+        while group := list(itertools.islice(items, _JOBS_PER_WORKER * effective_n_jobs(None))):
+            yield from parallel(delayed(_on_one_thread)(function, item) for item in group)
+
+
+def _on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    """The "multiprocessing" back end forks, and OpenMP then waits for threads that are gone."""
+    with threadpool_limits(1):
+        return function(item)

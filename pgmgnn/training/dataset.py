@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, InMemoryDataset
 
+from pgmgnn.convert.factor_model import FactorModel, as_factor_model
+from pgmgnn.convert.to_pyg import Evidence, MappingName, graph_builder, mappable, with_evidence
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.io.factor_model import FactorModel, as_factor_model
-from pgmgnn.io.pyg.mappings import Evidence, MappingName, graph_builder, mappable, with_evidence
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.elimination.method import ExactSolver
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.simplify.pruning import prune
 
 Task = Literal["marginals", "map"]
 

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pgmgnn.methods.gated import Core, GatedMethod, largest_per_variable
-from pgmgnn.networks.estimator.inputs import Inputs
-from pgmgnn.networks.estimator.network import Estimator, Grouping, Opinion, Prediction
+from pgmgnn.methods.learned.gated import Core, GatedMethod, largest_per_variable
+from pgmgnn.nn.estimator import Estimator, Grouping, Inputs, Opinion, Prediction
 from pgmgnn.training.labels import Labelled
-from pgmgnn.training.objective import Objective
+from pgmgnn.training.loop import Objective
 
 _QUANTILE = 0.9
 _FLOOR = 1e-5  # Errors that are smaller than this all count as the same on a log scale.

@@ -10,33 +10,31 @@ import joblib
 from threadpoolctl import threadpool_limits
 from torch.nn import Module
 
-from pgmgnn.elimination.reduction import reduce
+from pgmgnn.convert.factor_model import FactorModel
 from pgmgnn.engines.arguments import real_number, whole_number
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.io.factor_model import FactorModel
-from pgmgnn.methods.learned import gated_method
-from pgmgnn.methods.module import evaluating
+from pgmgnn.methods.elimination.reduction import reduce
+from pgmgnn.methods.learned.choice import gated_method
+from pgmgnn.methods.learned.module import evaluating
 from pgmgnn.model.ising import check_ising
-from pgmgnn.networks.architectures import gated_part, to_checkpoint, to_network, with_gated
-from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint, as_checkpoint, runnable
-from pgmgnn.networks.estimator.network import Estimator
-from pgmgnn.networks.ising import IsingNetwork
-from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.networks.vmpnn.ising import VMPNN as IsingVMPNN
+from pgmgnn.model.simplify.pruning import prune
+from pgmgnn.nn.annealed import AnnealedMaxProduct
+from pgmgnn.nn.architectures import gated_part, to_checkpoint, to_network, with_gated
+from pgmgnn.nn.checkpoint import SAMPLING, Checkpoint, as_checkpoint, runnable
+from pgmgnn.nn.estimator import Estimator
+from pgmgnn.nn.papers.ising import IsingNetwork
+from pgmgnn.nn.papers.vmpnn import VMPNN as IsingVMPNN
 from pgmgnn.nn.vmpnn import VMPNN
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.devices import training_device
-from pgmgnn.runtime.files import PathLike
-from pgmgnn.runtime.precision import single_precision
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.runtime.files import PathLike, run_cache
+from pgmgnn.runtime.tensors import single_precision
 from pgmgnn.training.dataset import Task, check_task, listed_models
-from pgmgnn.training.fitting.gated import estimator_lesson
-from pgmgnn.training.fitting.job import Job, Lesson, report
-from pgmgnn.training.fitting.modules import supervised_lesson
-from pgmgnn.training.loop import require_lightning, train
-from pgmgnn.training.run_folders import run_cache
-from pgmgnn.training.seeding import seeded
-from pgmgnn.training.vmpnn_tuning import annealed_lesson, free_energy_lesson
+from pgmgnn.training.estimator_lesson import estimator_lesson
+from pgmgnn.training.free_energy_lesson import annealed_lesson, free_energy_lesson
+from pgmgnn.training.job import Job, Lesson, report
+from pgmgnn.training.loop import require_lightning, seeded, train
+from pgmgnn.training.supervised_lesson import supervised_lesson
 
 OwnModule = TypeVar("OwnModule", bound=Module)
 

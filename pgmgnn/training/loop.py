@@ -1,12 +1,47 @@
-"""The one training loop: resumable, and it keeps the best validated weights."""
+"""The one training loop, and what it minimises. It is resumable, and keeps the best weights."""
 
 import importlib.util
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import torch
+from torch import Tensor
 from torch.nn import Module
 
-from pgmgnn.runtime.precision import single_precision
-from pgmgnn.training.objective import Objective, Schedule
+from pgmgnn.runtime.tensors import single_precision
+
+
+def adam(parameters: Iterator[torch.nn.Parameter], learning_rate: float) -> torch.optim.Optimizer:
+    return torch.optim.Adam(parameters, learning_rate, fused=True)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An optimizer, with a short warm-up and a cosine decay over the steps or the time limit."""
+
+    steps: int
+    learning_rate: float
+    validations: int = 10
+    time_limit: float | None = None  # seconds
+    optimizer: Callable[[Iterator[torch.nn.Parameter], float], torch.optim.Optimizer] = adam
+
+
+@dataclass(frozen=True)
+class Objective:
+    batch: Callable[[int], Any]  # a function of the step alone, so that a resumed run repeats
+    loss: Callable[[Any, int], Tensor]  # of a batch and the step
+    validation_error: Callable[[], float]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator inside the block, and leave the caller's random numbers alone."""
+    with torch.random.fork_rng(devices=[]), single_precision():
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def require_lightning() -> None:

@@ -8,15 +8,14 @@ from typing import TypeVar
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
-from pgmgnn.elimination.reduction import reduce
 from pgmgnn.errors import ImpossibleEvidenceError
+from pgmgnn.methods.elimination.reduction import reduce
+from pgmgnn.methods.propagation.iteration import iterate
+from pgmgnn.methods.propagation.wiring import Schedule, softmax, total_messages, wire
 from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Factors
-from pgmgnn.propagation.iteration import iterate
-from pgmgnn.propagation.schedule import Schedule
-from pgmgnn.propagation.wiring import softmax, total_messages, wire
-from pgmgnn.simplify.pruning import prune
-from pgmgnn.training.fitting.job import Job
+from pgmgnn.model.simplify.pruning import prune
+from pgmgnn.training.job import Job
 
 Item = TypeVar("Item")
 

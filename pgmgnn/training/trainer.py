@@ -25,7 +25,7 @@ from torch.nn import Module
 from tqdm import tqdm
 
 from pgmgnn.runtime.signals import restoring_handler
-from pgmgnn.training.objective import Objective, Schedule
+from pgmgnn.training.loop import Objective, Schedule
 
 
 def run_trainer(

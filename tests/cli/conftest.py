@@ -14,7 +14,7 @@ def run(capsys, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             # By the import contract, these are the command line's only ways to pgmpy.
             for converter in ("from_pgmpy", "to_pgmpy"):
-                patch.setitem(sys.modules, f"pgmgnn.io.{converter}", None)
+                patch.setitem(sys.modules, f"pgmgnn.convert.{converter}", None)
             with pytest.raises(SystemExit) as exit_info:
                 main([str(argument) for argument in arguments])
         printed = capsys.readouterr()

@@ -8,10 +8,9 @@ from pgmpy.readwrite import BIFWriter, NETWriter, XDSLWriter, XMLBIFWriter
 
 from pgmgnn import Checkpoint, write_uai
 from pgmgnn.cli.options import EngineName
-from pgmgnn.engines.engine import Engine
-from pgmgnn.engines.named import ENGINES
+from pgmgnn.engines.named import ENGINES, Engine
 from tests.builders import bundled_path, grid, sprinkler
-from tests.io.formats.samples import XMLBIF
+from tests.formats.samples import XMLBIF
 
 
 @pytest.fixture(autouse=True)

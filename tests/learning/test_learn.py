@@ -19,8 +19,8 @@ from pgmgnn import (
     Potts,
     learn_parameters,
 )
-from pgmgnn.execution import progress
 from pgmgnn.learning import undirected
+from pgmgnn.planning import progress
 from tests.builders import factor, grid, grid_edges, markov, sprinkler
 
 

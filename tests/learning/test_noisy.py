@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from pgmgnn import ExactInference, FactorModel, NoisyOr, Potts, learn_parameters
-from pgmgnn.io.factor_model import as_factor_model
+from pgmgnn.convert.factor_model import as_factor_model
 from pgmgnn.model.building import build
 from pgmgnn.model.domain import Domain
 from pgmgnn.model.structured.noisy import NoisyMax

@@ -19,7 +19,7 @@ from pgmgnn.engines.runs import Runs, StepTable
 from pgmgnn.learning import runs
 from pgmgnn.learning.data import Data
 from pgmgnn.runtime.budget import FIXED_WORK
-from tests.inference.test_streams import networks
+from tests.engines.test_streams import networks
 
 PUMP = {
     (("pump", 0),): [0.5, 0.5],

@@ -17,12 +17,12 @@ from pgmgnn import (
     Potts,
     TruncatedLinear,
 )
-from pgmgnn.propagation.pairs import sweep_pairs
-from pgmgnn.propagation.sweeps import Turns, sweep_run
-from pgmgnn.propagation.wiring import total_messages, wire
+from pgmgnn.methods.propagation.pairs import sweep_pairs
+from pgmgnn.methods.propagation.sweeps import Turns, sweep_run
+from pgmgnn.methods.propagation.wiring import total_messages, wire
+from pgmgnn.methods.search.expansion import expanded
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.search.expansion import expanded
-from pgmgnn.simplify.pruning import prune
 from tests.builders import flat, grid_edges
 from tests.oracles import mean_error
 

@@ -39,13 +39,13 @@ def storage(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param != "as tables":
             patch.setattr("pgmgnn.model.building.WIDE_FROM", 4)
-            patch.setattr("pgmgnn.queries.refinement._WIDE_FROM", 4)
+            patch.setattr("pgmgnn.planning.questions.refinement._WIDE_FROM", 4)
             patch.setattr("pgmgnn.model.structured.folds._LONGEST_CHAIN", 2)
         if request.param == "lowered and shared":
             patch.setattr("pgmgnn.model.factors.is_worth_sharing", lambda *_: True)
             patch.setattr("pgmgnn.model.factors.SHARING_FROM", 0)
-            patch.setattr("pgmgnn.elimination.sparse._SETUP_WORK", 0)
-            patch.setattr("pgmgnn.elimination.sparse._LISTED_WORK", 1)
+            patch.setattr("pgmgnn.methods.elimination.sparse._SETUP_WORK", 0)
+            patch.setattr("pgmgnn.methods.elimination.sparse._LISTED_WORK", 1)
         yield
 
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch
 
 from pgmgnn import FactorModel, to_pyg
-from pgmgnn.networks.compiled.unrolling import unroll
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.nn import GatedGNN
+from pgmgnn.nn.compiled.unrolling import unroll
 from pgmgnn.nn.gated_gnn import Problem
-from pgmgnn.simplify.pruning import prune
-from pgmgnn.training.seeding import seeded
+from pgmgnn.training.loop import seeded
 from tests.builders import grid
 from tests.oracles import Case, enumerate_weights, marginal
 from tests.strategies import cores, forests, loopy_models

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from pgmgnn.nn.factor_messages import factor_messages, pair_conditionals
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.nn.gated_gnn import Problem
+from pgmgnn.nn.layout import factor_messages, pair_conditionals
 from pgmgnn.nn.loops import find_loops, loop_corrections
-from pgmgnn.runtime.segments import segment_log_softmax, segment_sum
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.runtime.tensors import segment_log_softmax, segment_sum
 from tests.builders import grid
 from tests.oracles import Case, enumerate_weights, marginal
 

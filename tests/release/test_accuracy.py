@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import sem
 
 from pgmgnn import Checkpoint
-from pgmgnn.networks.checkpoint import shipped_names
+from pgmgnn.nn.checkpoint import shipped_names
 from tests.release.accuracy import DECODERS, FOLDER, NETWORKS, SAMPLERS, TUNED, score_gaps
 
 RECORDED = json.loads((FOLDER / "errors.json").read_text())

@@ -4,7 +4,7 @@ import operator
 import joblib
 import pytest
 
-from pgmgnn.runtime.jobs import job_map
+from pgmgnn.runtime.threads import job_map
 
 
 @pytest.mark.parametrize("backend", ["sequential", "threading", "multiprocessing"])

@@ -8,7 +8,7 @@ import numba
 import pytest
 
 from pgmgnn.runtime import kernel_cache, numba_internals
-from pgmgnn.runtime.fingerprint import fingerprint
+from pgmgnn.runtime.kernel_cache import fingerprint
 from pgmgnn.runtime.numba_internals import Processor
 
 SOURCE = '''

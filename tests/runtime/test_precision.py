@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from pgmgnn import Checkpoint, GNNInference, VMPNNInference, fit
-from pgmgnn.networks.checkpoint import shipped_names
-from pgmgnn.runtime.precision import single_precision
+from pgmgnn.nn.checkpoint import shipped_names
+from pgmgnn.runtime.tensors import single_precision
 from tests.builders import grid
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from pgmgnn.runtime.segments import segment_log_softmax, segment_logsumexp, segment_max
+from pgmgnn.runtime.tensors import segment_log_softmax, segment_logsumexp, segment_max
 
 INF = math.inf
 SEGMENT = torch.tensor([0, 0, 1, 1, 3, 3])  # 1 is all -inf, and 2 is empty

@@ -16,10 +16,10 @@ from pgmgnn import (
     ising_model,
 )
 from pgmgnn.nn import VMPNN, GatedGNN
+from pgmgnn.training.loop import seeded
 from pgmgnn.training.recipes.run import Run, run_recipe
-from pgmgnn.training.seeding import seeded
 from tests.builders import grid, sprinkler
-from tests.methods.test_gated import coverage
+from tests.methods.learned.test_gated import coverage
 from tests.oracles import mean_error
 
 MODELS = [grid(4, seed=seed) for seed in range(12)]
@@ -72,8 +72,8 @@ def test_a_tuned_network_guides_the_chains_but_ends_no_query(tuned, nothing_is_c
 def test_labels_come_from_the_sampler_where_elimination_is_too_slow(
     nothing_is_cheap, monkeypatch, capsys
 ):
-    monkeypatch.setattr("pgmgnn.training.fitting.labelling._LABEL_MEMORY", 100)
-    monkeypatch.setattr("pgmgnn.training.fitting.labelling._LEAST_SECONDS", 0.01)
+    monkeypatch.setattr("pgmgnn.training.labelling._LABEL_MEMORY", 100)
+    monkeypatch.setattr("pgmgnn.training.labelling._LEAST_SECONDS", 0.01)
     errors = fit(potts(12, seed=0, side=4), init=None, steps=3, **QUIET).recipe["held_back"]
     printed = capsys.readouterr().out
     assert (
@@ -128,7 +128,7 @@ def test_a_module_learns_map_from_labels_unless_it_has_a_free_energy(build, meas
 
 def test_the_start_comes_back_if_training_does_harm(monkeypatch, capsys):
     start = Checkpoint.load("general")
-    monkeypatch.setattr("pgmgnn.training.fitting.gated.LEARNING_RATE", 30.0)
+    monkeypatch.setattr("pgmgnn.training.estimator_lesson.LEARNING_RATE", 30.0)
     assert fit(MODELS[0], init=start, steps=2, **QUIET) is start
     assert "starting weights are returned" in capsys.readouterr().out
 
@@ -142,7 +142,7 @@ def test_a_second_call_takes_up_the_first_ones_work(tmp_path, monkeypatch, capsy
     assert "starting afresh" in capsys.readouterr().err
     assert (old / "examples.pt").read_text() == "kept"
 
-    monkeypatch.delattr("pgmgnn.training.fitting.labelling._label_all")
+    monkeypatch.delattr("pgmgnn.training.labelling._label_all")
     monkeypatch.delattr("pgmgnn.training.estimator_objective._losses")
     np.testing.assert_equal(dict(fit(models, **options).weights), dict(first.weights))
     assert first.recipe["name"] == "fit"

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pgmgnn.networks.architectures import to_network
+from pgmgnn.nn.architectures import to_network
 from pgmgnn.training.generators.ising import GRANADE, IsingSet
 from pgmgnn.training.recipes.gated import kl_divergence
 from pgmgnn.training.recipes.run import Run, run_recipe

@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from pgmgnn import Checkpoint
-from pgmgnn.networks.network import Network
+from pgmgnn.nn.architectures import Network
 from pgmgnn.runtime.devices import training_device
-from pgmgnn.training.loop import train
-from pgmgnn.training.objective import Objective, Schedule
+from pgmgnn.training.loop import Objective, Schedule, train
 from pgmgnn.training.recipes.run import Run, run_recipe
 from tests.training import two_processes
 

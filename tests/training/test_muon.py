@@ -2,8 +2,8 @@ import copy
 
 import torch
 
+from pgmgnn.training.loop import seeded
 from pgmgnn.training.muon import Muon, orthogonalise
-from pgmgnn.training.seeding import seeded
 
 
 def test_singular_vectors_stay_and_singular_values_come_near_one():

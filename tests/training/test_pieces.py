@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 
-from pgmgnn.methods.exact import ExactSolver
+from pgmgnn.methods.elimination.method import ExactSolver
+from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.simplify.pruning import prune
 from pgmgnn.training.pieces import Cutter
 from tests.builders import grid
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from pgmgnn.io.pyg.ising import VariableGraph
+from pgmgnn.convert.ising_graphs import VariableGraph
 from pgmgnn.model.ising import Ising
-from pgmgnn.networks.architectures import to_network
-from pgmgnn.networks.vmpnn.ising import VMPNN, Messages
+from pgmgnn.nn.architectures import to_network
+from pgmgnn.nn.papers.vmpnn import VMPNN, Messages
 from pgmgnn.training.generators.ising import IsingSet, Split
 from pgmgnn.training.recipes.run import Run, run_recipe
 from pgmgnn.training.recipes.vmpnn import Loss, draw, mirror_loss

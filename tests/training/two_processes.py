@@ -5,9 +5,8 @@ import sys
 import torch
 
 from pgmgnn import Checkpoint
-from pgmgnn.networks.network import Network
-from pgmgnn.training.loop import train
-from pgmgnn.training.objective import Objective, Schedule
+from pgmgnn.nn.architectures import Network
+from pgmgnn.training.loop import Objective, Schedule, train
 
 
 class Line(Network):

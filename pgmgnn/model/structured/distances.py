@@ -6,8 +6,8 @@ import numpy as np
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats
+from pgmgnn.model.checks import MAX_LOG_VALUE, ArrayOrTensor, constants, reals
 from pgmgnn.model.metrics import distances
-from pgmgnn.model.values import MAX_LOG_VALUE, ArrayOrTensor, constants, reals
 from pgmgnn.runtime.memory import require_memory
 
 _BYTES_PER_ENTRY = 25  # until the table is in its model

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from pgmgnn.errors import InvalidModelError
 from pgmgnn.model.arrays import Floats, Ints
+from pgmgnn.model.checks import constants
 from pgmgnn.model.structured.folds import Fold, Foldable, Lowering, Piece, require_binary
-from pgmgnn.model.values import constants
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import Delaunay
 
-from pgmgnn.io.factor_model import FactorModel
+from pgmgnn.convert.factor_model import FactorModel
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.ising import SPINS
 from pgmgnn.training.generators.draft import Draft, between, edges_of, local_scope, log_uniform

@@ -1,4 +1,4 @@
-"""Random Ising models as the papers draw them, with exact labels by enumeration."""
+"""Random Ising models as the papers draw them, with exact labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,17 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pgmgnn.convert.factor_model import FactorModel
 from pgmgnn.errors import TooLargeError
-from pgmgnn.io.from_ising import from_ising
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.ising import SPINS, Ising
-from pgmgnn.training.generators.structures import structure_pairs
+from pgmgnn.training.generators.draft import structure_pairs
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteMarkovNetwork
 
 MAX_ENUMERATED = 24
 _STATES_AT_ONCE = 2**16  # stays in the CPU's cache
+
+
+def from_ising(ising: Ising) -> FactorModel:
+    """The same distribution; the constant is left out."""
+    tables = ising.coupling[:, None, None] * np.outer(SPINS, SPINS)
+    return FactorModel.pairwise(np.outer(ising.bias, SPINS), ising.pairs, tables)
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,16 @@ from scipy.special import log_expit, xlogy
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from pgmgnn.io.pyg.ising import VariableGraph
+from pgmgnn.convert.ising_graphs import VariableGraph
 from pgmgnn.model.arrays import Floats, Ints
-from pgmgnn.networks.architectures import to_checkpoint
-from pgmgnn.networks.checkpoint import Checkpoint
-from pgmgnn.networks.gated.network import GatedNetwork
+from pgmgnn.nn.architectures import to_checkpoint
+from pgmgnn.nn.checkpoint import Checkpoint
+from pgmgnn.nn.papers.gated import GatedNetwork
+from pgmgnn.training.generators.draft import STRUCTURES
 from pgmgnn.training.generators.ising import GRANADE, IsingSet, Split, generator
-from pgmgnn.training.generators.structures import STRUCTURES
-from pgmgnn.training.loop import train
+from pgmgnn.training.loop import Objective, Schedule, seeded, train
 from pgmgnn.training.muon import Muon
-from pgmgnn.training.objective import Objective, Schedule
 from pgmgnn.training.recipes.run import Run
-from pgmgnn.training.seeding import seeded
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "variable-gru": {"mapping": "variable", "update": "gru"},

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from pgmgnn.elimination.reduction import reduce
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
-from pgmgnn.methods.exact import ExactSolver
-from pgmgnn.networks.architectures import to_checkpoint, with_gated
-from pgmgnn.networks.checkpoint import SAMPLING, Checkpoint
-from pgmgnn.networks.estimator.network import Estimator
+from pgmgnn.methods.elimination.method import ExactSolver
+from pgmgnn.methods.elimination.reduction import reduce
+from pgmgnn.model.simplify.pruning import prune
+from pgmgnn.nn.architectures import to_checkpoint, with_gated
+from pgmgnn.nn.checkpoint import SAMPLING, Checkpoint
+from pgmgnn.nn.estimator import Estimator
 from pgmgnn.runtime.budget import FIXED_WORK
-from pgmgnn.runtime.jobs import job_map
-from pgmgnn.simplify.pruning import prune
+from pgmgnn.runtime.threads import job_map
 from pgmgnn.training.estimator_objective import (
     Example,
     calibrate,
@@ -26,11 +26,9 @@ from pgmgnn.training.estimator_objective import (
 )
 from pgmgnn.training.generators.families import FAMILIES, LARGE, TRAINING, VALIDATION
 from pgmgnn.training.labels import Labelled, load_labelled, save_labelled
-from pgmgnn.training.loop import train
+from pgmgnn.training.loop import Schedule, seeded, train
 from pgmgnn.training.muon import Muon
-from pgmgnn.training.objective import Schedule
 from pgmgnn.training.recipes.run import Run
-from pgmgnn.training.seeding import seeded
 
 
 class Stage(NamedTuple):

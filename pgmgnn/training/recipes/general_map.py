@@ -6,14 +6,14 @@ from contextlib import suppress
 import numpy as np
 from tqdm import trange
 
-from pgmgnn.elimination.reduction import reduce
+from pgmgnn.convert.factor_model import FactorModel
 from pgmgnn.errors import ImpossibleEvidenceError
-from pgmgnn.io.factor_model import FactorModel
-from pgmgnn.networks.architectures import to_checkpoint
-from pgmgnn.networks.checkpoint import Checkpoint
-from pgmgnn.networks.vmpnn.annealed import AnnealedMaxProduct
-from pgmgnn.simplify.pruning import prune
-from pgmgnn.training.annealed_tuning import (
+from pgmgnn.methods.elimination.reduction import reduce
+from pgmgnn.model.simplify.pruning import prune
+from pgmgnn.nn.annealed import AnnealedMaxProduct
+from pgmgnn.nn.architectures import to_checkpoint
+from pgmgnn.nn.checkpoint import Checkpoint
+from pgmgnn.training.annealed_objective import (
     BATCH_SIZE,
     LEARNING_RATE,
     AnnealingGraph,
@@ -21,11 +21,9 @@ from pgmgnn.training.annealed_tuning import (
     annealing_graph,
 )
 from pgmgnn.training.generators.families import FAMILIES, TRAINING, VALIDATION
-from pgmgnn.training.generators.optimisation import OPTIMISATION
-from pgmgnn.training.loop import train
-from pgmgnn.training.objective import Schedule
+from pgmgnn.training.generators.hard import OPTIMISATION
+from pgmgnn.training.loop import Schedule, seeded, train
 from pgmgnn.training.recipes.run import Run
-from pgmgnn.training.seeding import seeded
 
 STEPS = 16_000
 TRAINING_MODELS, VALIDATION_MODELS = 100, 10  # of each family, for each time that it is listed

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pgmgnn.model.domain import suggest
-from pgmgnn.networks.checkpoint import Checkpoint
+from pgmgnn.nn.checkpoint import Checkpoint
 from pgmgnn.runtime.devices import training_device
-from pgmgnn.training.run_folders import run_cache
+from pgmgnn.runtime.files import run_cache
 
 # Each is a function from a `Run` to a `Checkpoint`. They are named, not imported, because
 # listing the recipes should not load torch.
@@ -42,7 +42,7 @@ class Run:
 def run_recipe(run: Run) -> Checkpoint:
     if run.recipe not in RECIPES:
         raise ValueError(f"unknown recipe {run.recipe!r}; {suggest(run.recipe, list(RECIPES))}")
-    from pgmgnn.runtime.precision import single_precision  # torch takes seconds to import
+    from pgmgnn.runtime.tensors import single_precision  # torch takes seconds to import
     from pgmgnn.training.loop import require_lightning
 
     require_lightning()

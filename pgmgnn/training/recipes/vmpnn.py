@@ -10,25 +10,25 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from pgmgnn.io.pyg.ising import VariableGraph
-from pgmgnn.networks.architectures import to_checkpoint
-from pgmgnn.networks.checkpoint import Checkpoint
-from pgmgnn.networks.vmpnn.entropy import LogBeliefs, average_energy, bethe_entropy
-from pgmgnn.networks.vmpnn.ising import (
+from pgmgnn.convert.ising_graphs import VariableGraph
+from pgmgnn.nn.architectures import to_checkpoint
+from pgmgnn.nn.checkpoint import Checkpoint
+from pgmgnn.nn.papers.vmpnn import (
     VMPNN,
+    LogBeliefs,
     Messages,
+    average_energy,
+    bethe_entropy,
     fields,
     node_beliefs,
     pair_beliefs,
     sum_product,
 )
+from pgmgnn.training.generators.draft import STRUCTURES
 from pgmgnn.training.generators.ising import CUI, IsingSet, Split, generator
-from pgmgnn.training.generators.structures import STRUCTURES
-from pgmgnn.training.loop import train
+from pgmgnn.training.loop import Objective, Schedule, seeded, train
 from pgmgnn.training.muon import Muon
-from pgmgnn.training.objective import Objective, Schedule
 from pgmgnn.training.recipes.run import Run
-from pgmgnn.training.seeding import seeded
 
 EPSILON = 1e-4
 PRETRAINING_STEPS = 400

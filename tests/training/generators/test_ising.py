@@ -3,10 +3,9 @@ import pytest
 from pgmpy.inference import VariableElimination
 
 from pgmgnn import FactorModel, TooLargeError, ising_model
-from pgmgnn.io.from_ising import from_ising
 from pgmgnn.model.ising import to_ising
-from pgmgnn.training.generators.ising import GRANADE, IsingSet, Split, generator
-from pgmgnn.training.generators.structures import STRUCTURES
+from pgmgnn.training.generators.draft import STRUCTURES
+from pgmgnn.training.generators.ising import GRANADE, IsingSet, Split, from_ising, generator
 
 
 def parameters(model):

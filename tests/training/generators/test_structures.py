@@ -2,7 +2,7 @@ import networkx as nx
 import pytest
 
 from pgmgnn import TooLargeError
-from pgmgnn.training.generators.structures import STRUCTURES, structure_pairs
+from pgmgnn.training.generators.draft import STRUCTURES, structure_pairs
 
 
 def graph_of(structure, n):

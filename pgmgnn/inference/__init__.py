@@ -1,1 +1,0 @@
-"""The pgmpy face of the library: names in, names out."""

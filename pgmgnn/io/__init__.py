@@ -1,1 +1,0 @@
-"""Models from and to files, pgmpy and PyG."""

@@ -1,0 +1,1 @@
+"""The search for a best state, and the bounds that prove one."""

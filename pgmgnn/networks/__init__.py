@@ -1,1 +1,0 @@
-"""The learned parts. Each folder holds all that its weights depend on."""

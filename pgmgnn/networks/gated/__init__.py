@@ -1,1 +1,0 @@
-"""The gated networks for Ising models."""

@@ -1,0 +1,1 @@
+"""The networks just as the papers have them, for Ising models."""

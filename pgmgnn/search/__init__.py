@@ -1,1 +1,0 @@
-"""Local search that every approximate engine's MAP state goes through."""
