@@ -109,9 +109,8 @@ def learn_parameters(
     inference = engine(start)
     if not inference._strategy.can(Ability.COUNTS):
         raise NotImplementedError("this engine has no log Z to learn with; use AutoInference")
-    if budget.deadline is not None and not isinstance(model, Model):
-        reserve = min(_WRITING * (now() - began), budget.remaining() / 2)
-        budget = replace(budget, deadline=budget.deadline - reserve)
+    if not isinstance(model, Model):
+        budget = budget.reserving(_WRITING * (now() - began))
 
     with progress.Progress(show_progress, total=0, unit="steps") as display:
         progress.expect_a_wait()
@@ -209,7 +208,7 @@ class _Job:
         near = pseudo_optimum(unknowns, rows, self.l2, budget.share(_PSEUDO_SHARE))
         is_near = near is not None
         start = unknowns.read() if near is None else near
-        if not budget.remaining():
+        if not budget.has_time():
             return Fit(start, is_finished=False)
         one_step = budget.share(_EXACT_PARTITION_SHARE)
         if has_exact_rows and learner.has_exact_partition(start, one_step):

@@ -75,7 +75,7 @@ def _cases(factors: Factors, rows: Rows, budget: Budget) -> _Cases | None:
     observed = []
     weights = []
     for variable in np.flatnonzero(np.diff(edge_start)).tolist():
-        if not budget.remaining():
+        if not budget.has_time():
             return None
         edges = edges_of[edge_start[variable] : edge_start[variable + 1]]
         own_steps = steps[factor_of[edges]]

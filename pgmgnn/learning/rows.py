@@ -82,7 +82,7 @@ def observed_counts(factors: Factors, chosen: Flags, rows: Rows, budget: Budget)
     counts = np.zeros(len(factors.log_table))
     size = 1 + _BLOCK_CELLS // (1 + shape[0])
     for begin in range(0, rows.size if shape[0] else 0, size):
-        if not budget.remaining():
+        if not budget.has_time():
             raise TimeoutError
         block = rows.take(slice(begin, begin + size))
         values = np.ascontiguousarray(block.values.T, np.int64)

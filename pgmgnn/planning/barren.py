@@ -116,7 +116,7 @@ def _plan_all(exact: ExactSolver, cover: _Cover, budget: Budget) -> list[Group]:
     most_work = exact.memory_limit if exact.has_fallback else math.inf
     planning = budget.share(_PLANNING_SHARE) if exact.has_fallback else FIXED_WORK
     for members, model in cover.walk(cover.dag.variables_by_depth[::-1]):
-        if not planning.remaining():
+        if not planning.has_time():
             raise TooLargeError("exact inference found no plan within the time limit")
         if len(members) == 1:
             method = exact.planned(model.factors, budget)
@@ -158,7 +158,7 @@ def _plan_cheap(cover: _Cover, budget: Budget) -> Iterator[Group]:
                     cover.skip_descendants(part.variables)
         # Finding a group's model reads the whole network, at a small share of a plan's cost.
         edges_left -= len(model.factors.edge_variable) + num_edges // 50
-        if edges_left < 0 or not (budget.remaining() and cover.pending.any()):
+        if edges_left < 0 or not (budget.has_time() and cover.pending.any()):
             return
 
 

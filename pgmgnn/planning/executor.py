@@ -178,7 +178,7 @@ def _run_tasks(tasks: list[_Task[Found]], budget: Budget) -> None:
         size = size_of(task.part.model)
         share = budget.share(size / size_left)
         size_left -= size
-        while not task.is_done and (task.estimate is None or share.remaining()):
+        while not task.is_done and (task.estimate is None or share.has_time()):
             _try_next_method([task], share)
 
 

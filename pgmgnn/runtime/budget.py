@@ -1,12 +1,21 @@
-"""How long a solver may work, and where its random numbers start."""
+"""The clock: how long a solver may work, and where its random numbers start.
+
+A solver works in short steps. Between them it asks whether its budget `has_time`, or it lets
+`paced` hand it the steps. Only a call that chooses between methods needs the seconds `remaining`.
+"""
 
 import math
 import numbers
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from pgmgnn.runtime.threads import stop_if_cancelled
+
+Step = TypeVar("Step")
 
 
 class _Pauses:
@@ -85,11 +94,31 @@ class Budget:
             return math.inf
         return max(self.deadline - PAUSES.clock(self.began), 0.0)
 
+    def has_time(self) -> bool:
+        """Whether to go on. In a worker thread whose caller has given up, it raises instead."""
+        stop_if_cancelled()
+        return self.remaining() > 0
+
+    def paced(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """The first step, and then each that would end in time at the pace of the one before."""
+        for step in steps:
+            began = now()
+            yield step
+            if not self.has_time() or self.remaining() < now() - began:
+                return
+
     def share(self, fraction: float) -> "Budget":
         """A budget that ends once this fraction of the remaining time has passed."""
         if self.deadline is None:
             return self
         return replace(self, deadline=self.deadline - (1 - fraction) * self.remaining())
+
+    def later_by(self, seconds: float) -> "Budget":
+        return self if self.deadline is None else replace(self, deadline=self.deadline + seconds)
+
+    def reserving(self, seconds: float) -> "Budget":
+        """A budget that ends this much sooner, or halfway if that would leave less."""
+        return self.share(max(1 - seconds / (self.remaining() + 1e-9), 0.5))
 
     def at_least(self, seconds: float) -> "Budget":
         """The same budget, extended if fewer seconds than these are left."""

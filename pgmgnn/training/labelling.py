@@ -103,7 +103,7 @@ def _label_all(job: Job) -> Examples:
         slots = 0
         for index, order in enumerate(itertools.islice(_orders(job), count)):
             slots += min(order.model.num_slots, _MOST_SLOTS)
-            if index > 2 and (slots > _TOTAL_SLOTS or not deadline.remaining()):
+            if index > 2 and (slots > _TOTAL_SLOTS or not deadline.has_time()):
                 return
             yield order, Budget(seed=job.budget.seed * _MOST_EXAMPLES + index)
 

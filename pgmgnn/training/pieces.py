@@ -57,7 +57,7 @@ def small_examples(
     for made, (index, example) in enumerate(itertools.islice(turns, count), 1):
         is_held_back = index in held_models if held_models else made % _HELD_BACK == 0
         (held_back if is_held_back else training).append(example)
-        if made >= _FEWEST_EXAMPLES and not budget.remaining():
+        if made >= _FEWEST_EXAMPLES and not budget.has_time():
             break
     if not training or not held_back:
         raise ValueError("the models are too few or too simple for the network to learn from")

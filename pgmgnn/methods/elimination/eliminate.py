@@ -109,8 +109,7 @@ def eliminate(
     sparse = sparse_buckets(factors, buckets)
     work[list(sparse)] = 0
     for _ in _pass_up_in_slices(factors, buckets, maximise, values, work, sparse):
-        stop_if_cancelled()
-        if not budget.remaining():
+        if not budget.has_time():
             raise TooLargeError("exact inference did not end within the time limit")
 
     order = buckets.variable[buckets.variable != NO_VARIABLE]

@@ -166,7 +166,7 @@ def _cheapest_order(factors: Factors, kept: Flags, limit: Cost, budget: Budget) 
             of_min_fill = cost.cliques
         # The later tries are all like the first, and cannot make up a wide gap.
         is_futile |= of_min_fill > _NOISE_GAIN * best_cost.cliques
-        if is_cheap or (tried >= _FIRST_TRIES and is_futile) or not budget.remaining():
+        if is_cheap or (tried >= _FIRST_TRIES and is_futile) or not budget.has_time():
             break
     if best is None or excess > 1:
         raise _refusal(best_cost, limit, "more than " if best is None else "")
@@ -211,11 +211,11 @@ def _stoppably(
     stop = np.zeros(1, bool)
     if len(factors.edge_variable) < _FEW_EDGES:
         return search(factors, *arguments, stop)
-    stop[0] = not budget.remaining()
+    stop[0] = not budget.has_time()
     with ThreadPoolExecutor(1) as pool:
         try:
             running = pool.submit(search, factors, *arguments, stop)
-            while not running.done() and budget.remaining():
+            while not running.done() and budget.has_time():
                 wait([running], min(budget.remaining(), _LISTEN_SECONDS))
         finally:
             stop[0] = True

@@ -95,7 +95,7 @@ def _states(factors: Factors, runs: Runs, budget: Budget) -> Iterator[Ints]:
         logits = runs.logits[:, run].astype(float)
         values = first_states(factors, logits == 0)
         if has_zero and factors.log_score(values) == -np.inf:
-            if decodings == _MOST_DECODINGS or (decodings and not budget.remaining()):
+            if decodings == _MOST_DECODINGS or (decodings and not budget.has_time()):
                 continue
             entry_logits = factor_logits(wired(), runs.messages[:, run].astype(float), logits)
             values = decode(factors, logits, entry_logits, budget)

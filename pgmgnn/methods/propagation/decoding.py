@@ -27,7 +27,7 @@ from pgmgnn.model.simplify.consistency import (
 )
 from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.compiled import kernel
-from pgmgnn.runtime.threads import SLICE_WORK, stop_if_cancelled
+from pgmgnn.runtime.threads import SLICE_WORK
 
 # Past this many dead ends, the search gives up on the zeros.
 _MAX_DEAD_ENDS = 2000
@@ -62,7 +62,7 @@ def decode(
         ImpossibleEvidenceError: The search shows that every state meets a zero.
     """
     likeliest = best_unaries(factors._replace(unary=state_logits))
-    if not budget.remaining() and factors.footprint(2, _VISIT_WORK) > _SLICE_WORK:
+    if not budget.has_time() and factors.footprint(2, _VISIT_WORK) > _SLICE_WORK:
         return likeliest
     values = likeliest.copy()
     search = _Search(
@@ -80,8 +80,7 @@ def decode(
         search.progress[:] = 0
         domains = start_domains(factors, constraints)
         while (outcome := _assign(search, domains, order, values)) == _UNFINISHED:
-            stop_if_cancelled()
-            if not budget.remaining():
+            if not budget.has_time():
                 break
         return outcome
 

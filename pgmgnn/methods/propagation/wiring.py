@@ -169,7 +169,7 @@ def converge(advance: Advance, schedule: Schedule, budget: Budget, entries: int)
         stop_if_cancelled()
         first = done
         done = min(done + most, done + period - done % period, schedule.max_sweeps)
-        is_last = done == schedule.max_sweeps or not budget.remaining()
+        is_last = done == schedule.max_sweeps or not budget.has_time()
         residual = advance(first, done, is_last or (schedule.tolerance > 0 and done % period == 0))
         if is_last or residual < schedule.tolerance:
             return Convergence(residual, done)

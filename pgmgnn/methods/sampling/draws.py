@@ -72,7 +72,7 @@ def _from_bp(
         values = growth.from_messages(sources[index].wiring, messages, random)
         if not has_zeros or core.log_score(values) > -np.inf:
             pool.append(values.astype(value_type))
-        if not budget.remaining():
+        if not budget.has_time():
             break
     pool = pool or findings.possible or [run.draws[-1] for run in findings.runs]
     if not pool:

@@ -149,7 +149,7 @@ class SamplingJob:
         random = np.random.default_rng(budget.seed)
         logits = np.log(self.findings.bp.beliefs.states.clip(min=1e-30))
         budget = self._before_closing(budget, has_runs=False)
-        state = possible_state(self._core, random, budget, logits) if budget.remaining() else None
+        state = possible_state(self._core, random, budget, logits) if budget.has_time() else None
         if state is not None:
             self.findings = self.findings._replace(possible=[state])
         elif not budget.is_timed:
@@ -195,10 +195,8 @@ class SamplingJob:
         return self._limits[seconds]
 
     def _before_closing(self, budget: Budget, has_runs: bool) -> Budget:
-        if budget.deadline is None:
-            return budget
         closing = self._closing_seconds if has_runs else self._closing_seconds / _CLOSING_WITH_RUNS
-        return replace(budget, deadline=budget.deadline - closing)
+        return budget.later_by(-closing)
 
     @cached_property
     def _target(self) -> Target:

@@ -145,11 +145,7 @@ class GeneralSolver(Method):
 
         A deadline may leave fewer distinct states than were asked for.
         """
-        if budget.deadline is not None:
-            writing = _SECONDS_PER_DRAWN_VALUE * count * factors.num_variables
-            budget = replace(
-                budget, deadline=budget.deadline - min(writing, budget.remaining() / 2)
-            )
+        budget = budget.reserving(_SECONDS_PER_DRAWN_VALUE * count * factors.num_variables)
         job = SamplingJob(factors, self.guide)
         if not job.run(replace(self.effort, draws=count), budget):
             return CoreSolver().draws(factors, count, Budget(seed=budget.seed))

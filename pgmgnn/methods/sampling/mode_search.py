@@ -103,7 +103,7 @@ class ModeSearch:
         return Modes(found, self._unconfirmed())
 
     def _has_room(self) -> bool:
-        return self._budget.remaining() > 0 and len(self._found) < self._most_modes
+        return self._budget.has_time() and len(self._found) < self._most_modes
 
     def _seeds(self) -> Iterator[Ints]:
         """States grown from each value of each hub, and then of a random variable, and so on."""
@@ -156,7 +156,7 @@ class ModeSearch:
         reached = [self._outcome(values)]
         if self._switch is not None and self._starts < self._fewest_starts:
             reached.append(self._follow(self._clamped(values), 0 * self._effects))
-        if reached[0] is None and not self._budget.remaining():
+        if reached[0] is None and not self._budget.has_time():
             return
         self._starts += 1
         for mode in filter(None, reached):

@@ -69,7 +69,7 @@ def propagate(
     if not (tries_again and schedule.in_turn):
         return _from_flat(wiring, schedule, budget, with_factors)
     first = _from_flat(wiring, schedule, budget.share(0.5), with_factors)
-    if first.is_settled or not budget.remaining():
+    if first.is_settled or not budget.has_time():
         return first
     second = _from_flat(wiring, _GENTLE_SCHEDULE, budget, with_factors)
     if second.is_settled:
@@ -94,7 +94,7 @@ def settle(
         # The first round may leave the beliefs as sharp as they began, but not the messages.
         if (rounds > 1 and moved.max() < _AT_REST) or is_known(beliefs):
             return beliefs, rounds * _SWEEPS_PER_ROUND
-        if not budget.remaining():
+        if not budget.has_time():
             return None, rounds * _SWEEPS_PER_ROUND
     return beliefs if moved.mean() < _NEARLY_AT_REST else None, _ROUNDS * _SWEEPS_PER_ROUND
 
@@ -112,7 +112,7 @@ def _from_flat(
     residual, done = iterate_in_threads(wiring, messages, schedule, budget)
     is_settled = residual < _SETTLED
     snapshots = [read_out(wiring, messages, corrected=is_settled, with_factors=with_factors)]
-    while not is_settled and len(snapshots) < _SNAPSHOTS and budget.remaining():
+    while not is_settled and len(snapshots) < _SNAPSHOTS and budget.has_time():
         between = schedule._replace(max_sweeps=_SWEEPS_BETWEEN, tolerance=0.0)
         iterate_in_threads(wiring, messages, between, budget)
         snapshots.append(read_out(wiring, messages, corrected=False, with_factors=with_factors))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -242,9 +242,7 @@ def is_beyond_fixed_work(factors: Factors, effort: Effort) -> bool:
 
 def grace_after(budget: Budget) -> Budget:
     """The deadline by which work that is already under way must end."""
-    if budget.deadline is None:
-        return budget
-    return replace(budget, deadline=budget.deadline + _GRACE * budget.remaining())
+    return budget.later_by(_GRACE * budget.remaining())
 
 
 def sample(

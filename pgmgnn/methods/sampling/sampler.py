@@ -18,7 +18,6 @@ from pgmgnn.model.arrays import Floats, Ints, owners
 from pgmgnn.model.factors import Beliefs
 from pgmgnn.runtime.budget import Budget, now
 from pgmgnn.runtime.simd import LANES, lane_array
-from pgmgnn.runtime.threads import stop_if_cancelled
 
 COLD = np.ones(LANES)  # a ladder with every chain at the model's own temperature
 
@@ -91,8 +90,7 @@ class Sampler:
         scores = []
         size = self._slice_size()
         for first in range(0, len(betas), size):
-            stop_if_cancelled()
-            if not self._grace.remaining():
+            if not self._grace.has_time():
                 raise TimeoutError
             began = now()
             levels = temperatures(self.target, betas[first : first + size])

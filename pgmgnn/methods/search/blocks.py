@@ -36,17 +36,17 @@ class Moves:
         size = factors.num_variables
         count = min(-(-size // _WINDOW), _MOST_WINDOWS)
         if count < 2:
-            return self._solve_block(factors, values) if self.budget.remaining() else values
+            return self._solve_block(factors, values) if self.budget.has_time() else values
         window = (np.arange(size) + self.random.integers(size)) % size * count // size
         for index in range(count):
-            if self.budget.remaining():
+            if self.budget.has_time():
                 part = restrict(factors, _states(factors, window == index), values)
                 values = part.expand_values(self._solve_block(part.factors, part.values))
         return values
 
     def fusion(self, factors: Factors, values: Ints, proposal: Ints) -> Ints:
         """A block move in which each variable keeps its state or takes the proposal's."""
-        if np.array_equal(values, proposal) or not self.budget.remaining():
+        if np.array_equal(values, proposal) or not self.budget.has_time():
             return values
         proposed = np.zeros(len(factors.unary), bool)
         proposed[factors.state_start[:-1] + proposal] = True

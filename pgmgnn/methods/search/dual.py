@@ -57,7 +57,7 @@ class Dual:
     def descend(self, effort: float, budget: Budget) -> None:
         """Run MPLP for about `effort` entries."""
         factors = self.model.factors
-        if not factors.num_factors or not budget.remaining():
+        if not factors.num_factors or not budget.has_time():
             return
         wiring = wire(factors, maximise=True)
         messages = np.zeros(wiring.slot_start[-1])
@@ -65,7 +65,7 @@ class Dual:
         sweeps = int(np.clip(effort / work, _FEWEST_SWEEPS, _MOST_SWEEPS))
         for first, last in slices(sweeps, sweeps * work):
             descend(wiring, messages, last - first)
-            if not budget.remaining():
+            if not budget.has_time():
                 break
         self.rounding += rounding_error(largest_messages(wiring, messages))
         self._rewrite(reparametrised(wiring, messages, total_messages(wiring, messages)))

@@ -64,7 +64,7 @@ def expanded(factors: Factors, start: Ints, budget: Budget) -> Ints:
     gap = bound - factors.log_score(values)
     gains = np.full(labels, np.inf)
     for label in itertools.islice(itertools.cycle(range(labels)), _MOST_CYCLES * labels):
-        if gains.sum() <= _LEAST_GAIN * gap or not budget.remaining():
+        if gains.sum() <= _LEAST_GAIN * gap or not budget.has_time():
             break
         _lay_out(factors, pairs, arcs, values, label, supplies, capacities)
         moves = sink_side(arcs, capacities, supplies, budget)

@@ -83,10 +83,10 @@ def repair_steps(factors: Factors, values: Ints, budget: Budget) -> Iterator[Int
         if _is_possible(factors, solution):
             yield solution
             return
-        if not budget.remaining():
+        if not budget.has_time():
             return
         yield None
-    if budget.remaining():
+    if budget.has_time():
         yield from _sat_steps(factors, values, budget)
 
 
@@ -100,8 +100,7 @@ def _sat_steps(factors: Factors, values: Ints, budget: Budget) -> Iterator[Ints 
     propagations = _PROPAGATIONS_PER_CALL + 2 * len(literals)
     with Minisat22() as solver:
         for clauses in _clauses(factors, literals):
-            stop_if_cancelled()
-            if not budget.remaining():
+            if not budget.has_time():
                 return
             solver.append_formula(clauses)
         for _ in itertools.count() if budget.is_timed else range(_CALLS_WITHOUT_DEADLINE):
@@ -114,7 +113,7 @@ def _sat_steps(factors: Factors, values: Ints, budget: Budget) -> Iterator[Ints 
                 return
             if is_satisfiable is not None:
                 raise ImpossibleEvidenceError
-            if not budget.remaining():
+            if not budget.has_time():
                 return
             yield None
 

@@ -10,7 +10,7 @@ import numpy as np
 from pgmgnn.model.arrays import Flags, Floats, Ints, starts
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.compiled import kernel
-from pgmgnn.runtime.threads import SLICE_WORK, stop_if_cancelled
+from pgmgnn.runtime.threads import SLICE_WORK
 
 _SOURCE, _SINK, _FREE = range(3)
 # These stand in place of an arc to a parent.
@@ -68,8 +68,7 @@ def sink_side(arcs: Arcs, capacities: Floats, supplies: Floats, budget: Budget) 
         adopted_at=arcs.start[:-1].copy(),
     )
     while not _push_flow(arcs, capacities, supplies, trees):
-        stop_if_cancelled()
-        if not budget.remaining():
+        if not budget.has_time():
             return None
     return trees.side == _SINK
 

@@ -58,7 +58,7 @@ def around_masks(solve: Solve, factors: Factors, budget: Budget) -> ModeEstimate
             best = estimate
         if estimate.upper_bound is not None:
             bound = min(bound, estimate.upper_bound)
-        if is_final or not budget.remaining():
+        if is_final or not budget.has_time():
             break
     assert best is not None
     if bound == np.inf:

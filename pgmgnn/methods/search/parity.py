@@ -13,7 +13,6 @@ from pgmgnn.errors import ImpossibleEvidenceError
 from pgmgnn.model.arrays import Flags, Ints, lengths, starts
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.runtime.threads import stop_if_cancelled
 
 _WIDEST_TABLE = 16  # variables
 _CHECKS_AT_A_TIME = 16  # between looks at the clock
@@ -102,10 +101,8 @@ def _echelon_form(checks: _Checks, variables: Ints, budget: Budget) -> dict[int,
     start = checks.start.tolist()
     pivots: dict[int, int] = {}
     for check, is_odd in enumerate(checks.is_odd.tolist()):
-        if check % _CHECKS_AT_A_TIME == 0:
-            stop_if_cancelled()
-            if not budget.remaining():
-                return None
+        if check % _CHECKS_AT_A_TIME == 0 and not budget.has_time():
+            return None
         row = is_odd + sum(1 << bit for bit in bits[start[check] : start[check + 1]])
         while (highest := row.bit_length() - 1) in pivots:
             row ^= pivots[highest]

@@ -44,7 +44,7 @@ _NOISE = 0.25  # of a table's mean spread
 
 def polish(factors: Factors, values: Ints, budget: Budget = FIXED_WORK) -> Ints:
     """Return a state of a pruned model that scores no lower than `values`."""
-    if not budget.remaining():
+    if not budget.has_time():
         return values
     if suits_expansion(factors):
         values = expanded(factors, values, budget)
@@ -76,7 +76,7 @@ def rounds(budget: Budget) -> Iterator[int]:
     """Until the deadline; or with none, a few."""
     if not budget.is_timed:
         return iter(range(_DEFAULT_ROUNDS))
-    return itertools.takewhile(lambda _: budget.remaining(), itertools.count())
+    return itertools.takewhile(lambda _: budget.has_time(), itertools.count())
 
 
 @dataclass
@@ -170,7 +170,7 @@ class LocalSearch:
 
         Annealing may find one first, so with a deadline the two take turns.
         """
-        if self.score > -np.inf or not self.budget.remaining():
+        if self.score > -np.inf or not self.budget.has_time():
             return
         if self._repair is None:
             self._repair = repair_steps(self.factors, self.best, self.budget)
@@ -183,7 +183,7 @@ class LocalSearch:
         self._repair_paused = now()
 
     def _tried(self, record: _Record, move: Callable[[Ints], Ints], values: Ints) -> Ints:
-        if self.random.random() * record.tries > 4 * record.gains or not self.budget.remaining():
+        if self.random.random() * record.tries > 4 * record.gains or not self.budget.has_time():
             return values
         moved = move(values)
         record.tries += 1
@@ -219,7 +219,7 @@ class LocalSearch:
             hot = typical * np.exp(self.random.uniform(np.log(0.1), np.log(0.7)))
             temperatures = np.geomspace(hot, min(hot / 6, cheap / 4), sweeps)
             for first, last in slices(sweeps, sweeps * slots):
-                if self.budget.remaining():
+                if self.budget.has_time():
                     anneal(chain, temperatures[first:last], self.random)
         return chain.values
 

@@ -17,7 +17,7 @@ from pgmgnn.model.cells import first_states
 from pgmgnn.model.factors import Factors
 from pgmgnn.model.simplify.submodel import Submodel
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.runtime.threads import stop_if_cancelled, thread_count
+from pgmgnn.runtime.threads import thread_count
 
 # A step's effort is the number of entries that its descent, or one elimination, may visit.
 FIRST_EFFORT = 4e6
@@ -74,10 +74,10 @@ class Prover:
         dual = self._dual
         before = self._gap_and_size()
         # The first descent has been made, since it gave the search its start.
-        if self._effort > FIRST_EFFORT and budget.remaining():
+        if self._effort > FIRST_EFFORT and budget.has_time():
             dual.descend(self._effort, budget.share(0.6))
             self._accept(Solution(dual.decoded(budget), dual.model.factors.constant))
-        if not self.is_proved() and budget.remaining():
+        if not self.is_proved() and budget.has_time():
             self._strike()
             solve = partial(solve_by_elimination, work_limit=self._effort, budget=budget)
             for solution in solve_growing_parts(dual.model, solve):
@@ -97,7 +97,7 @@ class Prover:
         if not self._ilp_job.done() or columns > 0.7 * self._ilp_columns:
             return
         self._ilp_job.result()
-        if self.is_proved() or self._search.score == -np.inf or not self._budget.remaining():
+        if self.is_proved() or self._search.score == -np.inf or not self._budget.has_time():
             return
         self._ilp_columns = columns
         is_beside = self._budget.is_timed and has_spare_core()
@@ -105,9 +105,8 @@ class Prover:
         pool = ThreadPoolExecutor(1)
         self._ilp_job = pool.submit(self._run_ilp, model, self._search.best, budget)
         pool.shutdown(wait=False)
-        while not is_beside and budget.remaining() and not self._ilp_job.done():
+        while not is_beside and budget.has_time() and not self._ilp_job.done():
             wait([self._ilp_job], min(budget.remaining(), 0.05))
-            stop_if_cancelled()
 
     def close(self) -> None:
         """Tell HiGHS to stop. It soon does, and nothing waits for that."""

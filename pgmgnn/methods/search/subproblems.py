@@ -71,7 +71,7 @@ def solve_growing_parts(
 def solve_by_elimination(part: Submodel, work_limit: float, budget: Budget) -> Solution | None:
     """Solve a part exactly. Return None if that needs too much work, memory or time."""
     factors = part.factors
-    if not budget.remaining():
+    if not budget.has_time():
         return None
     try:
         buckets = plan(factors, _MEMORY_LIMIT, work_limit, budget=budget)

@@ -93,7 +93,7 @@ class Chain:
                 best = np.array(prefix)[np.argsort(self._order)]
                 best_log_p = log_p
                 continue
-            if prefix and not (runs_left and budget.remaining()):
+            if prefix and not (runs_left and budget.has_time()):
                 self.is_complete = False
                 return best
             runs_left -= 1

@@ -35,7 +35,7 @@ from pgmgnn.planning.executor import solve_one
 from pgmgnn.planning.plan import Part, Plan, RowQuestion, Solution, joined_methods
 from pgmgnn.planning.questions.draws import DrawsQuestion
 from pgmgnn.planning.strategy import Strategy
-from pgmgnn.runtime.budget import Budget, now
+from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.streams import new_streams
 
 # This share of the time goes to the parts, where barren variables are left to sample afterwards.
@@ -246,14 +246,11 @@ def _forward_means(
         # A rare state may not have been drawn at all.
         return _spread(factors, sums / steps) + 1 / (steps * width * _BATCHES)
 
-    for step in itertools.count(1):
-        began = now()
+    for step in budget.paced(itertools.count(1)):
         columns = np.arange((step - 1) * width, step * width)
         for own, batch in zip(sums, batches, strict=True):
             chosen[known] = batch.take(columns, axis=1, mode="wrap")
             own += draw(chosen)
-        if budget.remaining() < now() - began:
-            break
         if max_error is not None:
             if step * width >= _MOST_DRAWS or error(step)[variables].max() <= max_error / 2:
                 break

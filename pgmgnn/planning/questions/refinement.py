@@ -73,7 +73,7 @@ def best_states(
         if (
             done
             and not insists
-            and not (rounds.remaining() if budget.is_timed else _is_cheap(above))
+            and not (rounds.has_time() if budget.is_timed else _is_cheap(above))
         ):
             break
         found = solve(above, rounds.share(_ONE_ROUND_SHARE))
@@ -159,9 +159,9 @@ def _polished(model: Model, unary: Floats, start: Ints, budget: Budget) -> Ints:
         if total.max() > total[tuple(values[block])]:
             values[block] = np.unravel_index(total.argmax(), shape)
 
-    while len(free) and stale < _PATIENCE and budget.remaining():
+    while len(free) and stale < _PATIENCE and budget.has_time():
         for own in np.array_split(random.permutation(free), -(-2 * len(free) // _BLOCK)):
-            if budget.remaining():
+            if budget.has_time():
                 others = random.permutation(np.setdiff1d(free[values[free] != likeliest], own))
                 move([*own.tolist(), *others.tolist()])
         before = score

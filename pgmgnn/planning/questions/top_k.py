@@ -20,7 +20,7 @@ from pgmgnn.planning.planner import summable
 from pgmgnn.planning.questions.mode import mode
 from pgmgnn.planning.questions.refinement import best_states
 from pgmgnn.planning.strategy import Strategy
-from pgmgnn.runtime.budget import FIXED_WORK, Budget, now
+from pgmgnn.runtime.budget import FIXED_WORK, Budget
 from pgmgnn.runtime.memory import require_memory
 
 _BYTES_PER_VALUE = 48
@@ -78,8 +78,7 @@ def _best_around(factors: Factors, start: Ints, count: int, budget: Budget) -> l
     size = factors.num_variables
     pruned = Submodel.of(factors).pruned()
     found = {start.tobytes(): (factors.log_score(start), start)}
-    for turn in itertools.count() if budget.is_timed else range(_ROUNDS):
-        began = now()
+    for turn in budget.paced(itertools.count() if budget.is_timed else range(_ROUNDS)):
         ranked = list(found.values())
         _, centre = ranked[0 if turn % 2 == 0 else (turn // 2 + 1) % len(ranked)]
         freed = pruned.variables[
@@ -93,6 +92,4 @@ def _best_around(factors: Factors, start: Ints, count: int, budget: Budget) -> l
                 if values.tobytes() not in found:
                     found[values.tobytes()] = factors.log_score(values), values
         found = dict(sorted(found.items(), key=lambda item: -item[1][0])[:count])
-        if budget.remaining() < now() - began:
-            break
     return [values for _, values in found.values()]
