@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, expit, logsumexp
+from scipy.special import expit, logsumexp
 
 from pgmgnn.methods.elimination.reduction import Reduction
 from pgmgnn.methods.sampling.findings import Findings
 from pgmgnn.methods.sampling.mode_weights import MOST_MODES, Weighed, weigh_by_bethe
-from pgmgnn.methods.sampling.modes import are_typical, doubts
+from pgmgnn.methods.sampling.modes import SAME, are_typical, doubts
 from pgmgnn.methods.sampling.run import blend
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Beliefs, Factors
@@ -56,7 +56,7 @@ def answer(factors: Factors, reduction: Reduction, findings: Findings) -> Answer
         # Runs may agree because all are stuck alike, which shows in how often they visit each mode.
         gap = factors.largest(np.abs(rival.probabilities - of_runs.probabilities))
         widened = of_runs._replace(error=np.maximum(of_runs.error, np.minimum(gap, missed)))
-        found, trust = _merged(widened, rival, gap)
+        found, trust = _merged(widened, rival, gap, missed)
         share *= trust
         beliefs = blend(beliefs, weighed.beliefs, share)
 
@@ -159,21 +159,22 @@ def _unvouched(weighed: Weighed, findings: Findings) -> float:
     return float(np.clip(findings.modes.unconfirmed + left_out, 0, 1))
 
 
-def _merged(runs: Estimate, rival: Estimate, gap: Floats) -> tuple[Estimate, float]:
+def _merged(runs: Estimate, rival: Estimate, gap: Floats, missed: float) -> tuple[Estimate, float]:
     """Average two estimates by their mean squared bars, and give the rival's weight.
 
     The bar widens by any gap that both bars together do not explain. But annealing falls short far
-    more often than it overshoots, so a rival with a clearly higher log Z stands alone.
+    more often than it overshoots, so a clearly higher log Z stands alone. So do the marginals that
+    come with it, unless the runs have found their way to its modes since they were annealed.
     """
     lead = rival.log_z - runs.log_z
     both_errors = rival.log_z_error + runs.log_z_error
-    if lead > both_errors:
+    if lead > both_errors and missed > SAME:
         return rival, 1.0
     trust = _by_precision(rival.error, runs.error)
     unexplained = (gap - rival.error - runs.error).clip(min=0)
     probabilities = trust * rival.probabilities + (1 - trust) * runs.probabilities
     error = trust * rival.error + (1 - trust) * runs.error + unexplained
-    weight = _by_precision(rival.log_z_error, runs.log_z_error)
+    weight = 1.0 if lead > both_errors else _by_precision(rival.log_z_error, runs.log_z_error)
     log_z_error = weight * rival.log_z_error + (1 - weight) * runs.log_z_error
     log_z_error += max(-lead - both_errors, 0)
     return Estimate(probabilities, error, runs.log_z + weight * lead, log_z_error), trust
@@ -189,14 +190,13 @@ def _log_z(
     found: Estimate, of_runs: Estimate, findings: Findings, rests_on_modes: bool
 ) -> tuple[float, float]:
     """Lean on Bethe's estimate within the bar, or take it where annealing gives only a floor."""
-    # log Z is the mean score plus the entropy, which is at most that of the marginals.
-    least = findings.best_score()
-    most = least + float(entr(findings.sampled().states).sum())
-
+    bp = findings.bp
+    # BP that has not settled can be off by hundreds of nats, unless the chains bear it out.
+    is_borne_out = np.abs(bp.beliefs.states - findings.sampled().states).mean() < SAME
+    bethe = max(bp.log_z if bp.is_settled or is_borne_out else -np.inf, findings.modes.log_z)
     log_z = found.log_z
     error = found.log_z_error
-    bethe = max(findings.bp.log_z, findings.modes.log_z)
-    gap = (bethe if findings.bp.is_settled else min(bethe, most)) - log_z
+    gap = bethe - log_z
     highest = of_runs.log_z + float(np.mean([run.log_z_shortfall for run in findings.runs]))
     shortfall = 0.0 if rests_on_modes else max(highest - log_z, 0.0)
     error += 2 * shortfall
@@ -205,6 +205,7 @@ def _log_z(
         error = max(error, gap)
     elif findings.bp.is_settled:
         log_z += gap * min(error / 2 / (abs(gap) + 1e-300), 1) ** 2
+    least = findings.best_score()
     return max(log_z, least), error + max(least - log_z, 0.0)
 
 

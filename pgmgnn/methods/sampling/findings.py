@@ -25,9 +25,7 @@ _BP_SHARE = {True: 0.3, False: 0.7}
 _SEARCH_SHARE = {True: 0.25, False: 0.7}
 _WEIGHING_SHARE = 0.1  # of the sampler's work or time
 _MODES_SHOWN = 3  # to the runs, as states to start from
-# A lone mode needs no chains of its own if it is this near to the runs' marginals and log Z.
-_NEAR_MARGINALS = 0.2
-_NEAR_LOG_Z = 1.0
+_MOST_OVERSHOOT = 1.0  # nats
 _LEAST_VARIANCE = 2e-3  # Chains that differ on a variable with less have not frozen apart.
 
 
@@ -71,7 +69,7 @@ class Findings(NamedTuple):
     def log_zs(self) -> Floats:
         """Each run's. A ladder that was given states can overshoot, so the blind runs cap them."""
         estimates = np.array([run.log_z for run in self.runs])
-        return estimates.clip(max=estimates[BLIND].max() + _NEAR_LOG_Z)
+        return estimates.clip(max=estimates[BLIND].max() + _MOST_OVERSHOOT)
 
 
 def survey(
@@ -100,7 +98,7 @@ def survey(
 
 
 def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) -> Findings:
-    """Run the chains, or go on with them, and then weigh any modes that they may have misjudged.
+    """Run the chains, or go on with them, and then weigh the heavy modes.
 
     Raises:
         ImpossibleEvidenceError: If the search for a first state proves that there is none.
@@ -121,7 +119,7 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
         return findings
     seconds = budget.remaining() if budget.is_timed else _WEIGHING_SHARE * effort.scale
     try:
-        weighed = weigh_by_annealing(plan, findings.bp, modes, seconds, effort.draws, budget, grace)
+        weighed = weigh_by_annealing(plan, modes, seconds, effort.draws, budget, grace)
     except TimeoutError:
         weighed = weigh_by_bethe(findings.bp, modes)
         # No chain has checked BP's beliefs, which are reliable only where they are nearly certain.
@@ -132,7 +130,7 @@ def add_samples(findings: Findings, plan: Plan, effort: Effort, budget: Budget) 
 
 
 def _in_question(findings: Findings) -> list[Mode]:
-    """The modes that are heavy enough to matter, unless the runs have plainly got them right."""
+    """The modes that are heavy enough to matter."""
     log_z = findings.log_zs().min()
     found = findings.modes.found
     if not found or found[0].log_z < log_z - HEAVY:
@@ -141,9 +139,4 @@ def _in_question(findings: Findings) -> list[Mode]:
     is_frozen = [mode.score > log_z - HEAVY for mode in found]
     least = found[0].log_z - HEAVY
     modes = [mode for mode, own in zip(found, is_frozen, strict=True) if own or mode.log_z > least]
-    by_ladder = findings.log_zs().mean()
-    if len(modes) == 1 and abs(modes[0].log_z - by_ladder) < _NEAR_LOG_Z:
-        gaps = np.abs(modes[0].beliefs - findings.sampled().states)
-        if gaps.max() < _NEAR_MARGINALS:
-            return []
     return modes[:MOST_MODES]

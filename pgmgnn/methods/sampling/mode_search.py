@@ -1,9 +1,9 @@
 """Looking for the modes that annealing may pass by, as the fixed points of BP from many starts.
 
-A start is the network's beliefs, the opposite of a mode's messages, or a state that was grown from
-one value of one variable. None depends on how the states are numbered, or on whether a vector
-stands in a unary or in a table. The search cannot know what it has not found, so it takes Good and
-Turing's estimate: the weight of the modes that turned up only once.
+A start is the network's beliefs, a state that max-product leads to, or one that was grown from one
+value of one variable. None depends on how the states are numbered, or on whether a vector stands in
+a unary or in a table. The search cannot know what it has not found, so it takes Good and Turing's
+estimate: the weight of the modes that turned up only once.
 
 A *switch* is a variable with more factors than half the number of variables, and far more than most
 have. BP blurs its values together, so it stays clamped, and each of its values has its own modes.
@@ -68,7 +68,6 @@ class ModeSearch:
 
         self._found: list[Mode] = []
         self._outcomes: dict[bytes, Mode | None] = {}  # by the state that was followed
-        self._unopposed: list[Mode] = []
         self._starts = 0
         self._stale_starts = 0
         self._seconds = 0.0
@@ -84,7 +83,6 @@ class ModeSearch:
             self._pull(np.log(guess.clip(np.exp(-_PULL), 1)))
         seeds = self._seeds()
         while self._has_room():
-            self._oppose()
             is_due = self._starts < min(self._fewest_starts, _PATIENCE)
             if not (is_due or self._needs_start(self._seconds / max(most_seconds, 1e-9))):
                 break
@@ -146,10 +144,12 @@ class ModeSearch:
         if not self._found or self._starts < self._fewest_starts:
             return 1.0
         weights = softmax([mode.log_z for mode in self._found])
-        once = float(weights @ [mode.finds < 2 for mode in self._found])
+        # A mode that turned up n times would have been missed by a like search with a chance e^-n.
+        finds = np.array([mode.finds for mode in self._found])
+        unseen = float(weights @ np.where(finds < 2, 1.0, np.exp(-finds)))
         # Where starts end apart, each value that has had no turn may have a mode of its own.
         untried = 1 - self._starts / self._core.cardinalities.max() if len(self._found) > 1 else 0
-        return max(once, float(untried))
+        return max(unseen, float(untried))
 
     def _start_from(self, values: Ints) -> None:
         known = len(self._found)
@@ -164,38 +164,14 @@ class ModeSearch:
         is_news = any(self._is_heavy(new) for new in self._found[known:])
         self._stale_starts = 0 if is_news else self._stale_starts + 1
 
-    def _oppose(self) -> None:
-        """Start from the opposite of each mode that was the heaviest when it was found."""
-        while self._unopposed and self._has_room():
-            mode = self._unopposed.pop()
-            messages = opposite(
-                self._wiring.slot_start, mode.messages.astype(float), self._effects, _PULL
-            )
-            known = len(self._found)
-            self._follow(self._clamped(mode.values), messages)
-            for new in self._found[known:]:
-                new.finds = 1
-
     def _outcome(self, values: Ints) -> Mode | None:
-        """The mode that BP reaches from this state, or the state itself if BP slides off it."""
+        """The mode that BP reaches from this state, if it settles."""
         key = values.tobytes()
         if key not in self._outcomes:
             certain = np.zeros(len(self._core.unary))
             certain[self._core.state_start[:-1] + values] = 1
-            mode = self._pull(_PULL * (certain - 1))
-            self._outcomes[key] = self._as_peak(values, certain) or mode
+            self._outcomes[key] = self._pull(_PULL * (certain - 1))
         return self._outcomes[key]
-
-    def _as_peak(self, values: Ints, certain: Floats) -> Mode | None:
-        """A state that is heavy by itself, and near no fixed point, is a mode of its own."""
-        heaviest = max((mode.log_z for mode in self._found), default=np.inf)
-        if self._score(values) < heaviest - HEAVY / 2:
-            return None
-        if are_typical(self._core, values[None], [mode.beliefs for mode in self._found]).any():
-            return None
-        clamped = self._core._replace(unary=self._core.unary + _CLAMP * (certain - 1))
-        messages = (10 * _PULL * (certain - 1))[self._wiring.slot_state]
-        return self._add(self._wiring._replace(factors=clamped), messages, certain)
 
     def _pull(self, logits: Floats) -> Mode | None:
         """The mode that BP reaches from messages that favour the states by these log values."""
@@ -239,18 +215,7 @@ class ModeSearch:
             local_log_z,
             log_z,
             values,
-            self._score(values),
+            self._core.log_score(values),
         )
-        if all(log_z > other.log_z for other in self._found):
-            self._unopposed.append(mode)
         self._found.append(mode)
         return mode
-
-    def _score(self, values: Ints) -> float:
-        """The log score, as `Factors.log_score` has it, from strides that are already at hand."""
-        core = self._core
-        steps = values[core.edge_variable] * self._wiring.edge_stride
-        terms = core.log_table[core.first_entries + np.add.reduceat(steps, core.edge_start[:-1])]
-        self._seconds += 3e-5 + 8e-9 * len(steps)
-        total = terms @ core.scale if core.is_shared else terms.sum()
-        return float(core.constant + core.unary[core.state_start[:-1] + values].sum() + total)

@@ -13,7 +13,6 @@ from scipy.special import expit, log_softmax, logsumexp, softmax
 from pgmgnn.methods.sampling.ladder import log_ratios, temperatures
 from pgmgnn.methods.sampling.modes import Mode, Propagation, bethe_mixture
 from pgmgnn.methods.sampling.plan import Plan
-from pgmgnn.methods.sampling.run import blend
 from pgmgnn.methods.sampling.sampler import COLD, Allowance, Sampler, new_sampler
 from pgmgnn.model.arrays import Flags, Floats, Ints, owners
 from pgmgnn.model.factors import Beliefs
@@ -27,7 +26,6 @@ _SECONDS_PER_STEP = 1.5e-4  # in Python
 _CLOCK_READINGS = 16  # while annealing, whose steps take far longer than a small model's sweeps
 _FEWEST_SWEEPS = 4
 _STRAY_VALUES = 0.002  # A draw from q_k has about this many values that its mode rules out.
-_LEAST_SHARE = 0.1  # of BP's beliefs, which are not worth reading out for less
 _DEVIATIONS = 2.0  # standard errors in a bar
 _LEAST_LOG_Z_ERROR = 0.002
 # Bethe's estimate is exact for a frozen mode, and its error grows as the root of the entropy.
@@ -67,7 +65,6 @@ def weigh_by_bethe(bp: Propagation, modes: list[Mode]) -> Weighed:
 
 def weigh_by_annealing(
     plan: Plan,
-    bp: Propagation,
     modes: list[Mode],
     seconds: float,
     draws: int,
@@ -102,7 +99,6 @@ def weigh_by_annealing(
     lane_log_z = np.where(members, log_weights + log_shares, -np.inf)
     log_z = logsumexp(lane_log_z, axis=1) - np.log(members.sum(axis=1))
     log_z_errors = _log_z_errors(log_weights, log_shares, members)
-    log_z = _towards_bethe(log_z, log_z_errors, modes)
     weights = softmax(log_z)
     within_mode = softmax(lane_log_z, axis=1)
     lane_weights = weights @ within_mode
@@ -119,14 +115,13 @@ def weigh_by_annealing(
     by_lane = np.concatenate([stage.states for stage in stages], axis=1).T
     by_mode = within_mode @ by_lane
     noise = _error_from_lanes(by_lane, members & is_alive, lane_weights, modes)
-    beliefs = _towards_bp(Beliefs(weights @ by_mode, entries), noise, bp, modes, weights)
     moments = min(len(stage.draws) for stage in stages)
     states = np.concatenate([stage.draws[:moments] for stage in stages], axis=1)
     return Weighed(
         modes,
         weights,
         by_mode,
-        beliefs,
+        Beliefs(weights @ by_mode, entries),
         np.hypot(_error_from_weights(log_z, log_z_errors, by_mode), noise),
         float(logsumexp(log_z)),
         _DEVIATIONS * float(np.linalg.norm(weights * log_z_errors) + weights @ log_z_errors**2 / 4),
@@ -171,47 +166,17 @@ def _anneal(sampler: Sampler, references: Floats, mode_of: Ints) -> Floats:
 def _log_z_errors(log_weights: Floats, log_shares: Floats, members: Flags) -> Floats:
     """The standard error of each mode's log Z, were its weights log-normal.
 
-    A mode has few chains, so its own variance is averaged with that of the others.
+    A mode has few chains, so its own variance is averaged with the modes' median.
     """
     is_possible = np.isfinite(log_weights)
     chains = members.sum(axis=1)
     own = [log_weights[lanes] for lanes in members & is_possible]
-    variances = np.array([_variance(logs) for logs in own])
-    variances = (variances + np.minimum(np.median(variances), 10 * variances + 0.1)) / 2
+    variances = np.array([logs.var(ddof=1) if len(logs) > 1 else 1.0 for logs in own])
+    variances = (variances + np.median(variances)) / 2
     stayed = (members @ (np.exp(log_shares) * is_possible) / chains).clip(min=1e-3)
     log_second_moment = variances - np.log(stayed)
     spread = np.logaddexp(np.log1p(-1 / chains), log_second_moment - np.log(chains))
     return np.sqrt(spread.clip(min=0)) + _LEAST_LOG_Z_ERROR
-
-
-def _variance(log_weights: Floats) -> float:
-    """One chain that starts badly says little of the others, so low outliers are drawn in."""
-    if len(log_weights) < 2:
-        return 1.0
-    middle = np.median(log_weights)
-    return log_weights.clip(min=middle - 3 * (log_weights.max() - middle) - 0.5).var(ddof=1)
-
-
-def _towards_bethe(log_z: Floats, errors: Floats, modes: list[Mode]) -> Floats:
-    """Keep only as much of the differences from Bethe's estimates as noise cannot explain."""
-    if len(modes) == 1:
-        return log_z
-    gaps = log_z - [mode.log_z for mode in modes]
-    common = np.average(gaps, weights=errors**-2)
-    real_variance = max(gaps.var(ddof=1) - np.mean(errors**2), 0)
-    return log_z - (gaps - common) * errors**2 / (errors**2 + real_variance)
-
-
-def _towards_bp(
-    beliefs: Beliefs, bars: Floats, bp: Propagation, modes: list[Mode], weights: Floats
-) -> Beliefs:
-    """Lean on the modes' own beliefs, as far as the chains' noise explains their gap from those."""
-    gaps = beliefs.states - weights @ [mode.beliefs for mode in modes]
-    explained = float(bars @ bars) / _DEVIATIONS**2 / float(gaps @ gaps + 1e-300)
-    share = min(2 * explained, 1.0) ** 2
-    if share < _LEAST_SHARE:
-        return beliefs
-    return blend(beliefs, bethe_mixture(bp, modes, weights), share)
 
 
 def _error_from_weights(log_z: Floats, log_z_errors: Floats, by_mode: Floats) -> Floats:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmgnn.methods.sampling.blocks import cover
 from pgmgnn.methods.sampling.chains import Chains, Singles, Tally, no_tally, start_chains
 from pgmgnn.methods.sampling.collapsed import new_messages, run_collapsed
 from pgmgnn.methods.sampling.gibbs import run_sweeps, workspace_for
@@ -24,9 +23,6 @@ COLD = np.ones(LANES)  # a ladder with every chain at the model's own temperatur
 # One call of the kernel does this much work at most, and few enough sweeps for sums in float32.
 _SLICE_SECONDS = 0.02
 _SLICE_SWEEPS = 500
-# New blocks pin other variables. After this many turns of a cycle, they add little to its cost.
-_TURNS_PER_CYCLE = 100
-_SWEEPS_PER_CYCLE = 8
 
 
 class Stage(NamedTuple):
@@ -69,7 +65,6 @@ class Sampler:
         self.share_left = 1.0
         self._workspace = workspace_for(self.target, self.cycle.blocks)
         self._done = int(random.integers(self.cycle.sweeps))
-        self._cycle_age = 0
         self._pace = self.cycle.seconds
 
     @property
@@ -96,7 +91,6 @@ class Sampler:
             levels = temperatures(self.target, betas[first : first + size])
             scores.append(self._advance(levels, tally, offers))
             self._done += len(levels)
-            self._cycle_age += len(levels)
             self._pace = (self._pace + (now() - began) / len(levels)) / 2
         return np.concatenate(scores)
 
@@ -156,8 +150,6 @@ class Sampler:
         done = 0
         progress = 0.0
         while progress < 1:
-            if not done or done >= self.cycle.sweeps:
-                self._renew_blocks()
             left = budget.remaining() / self._pace if budget.is_timed else planned - done
             left = max(int(left), self.cycle.sweeps - done, 1)
             count = min(left, self._slice_size(), max(1, (done + left) // max(pauses, 1)))
@@ -181,12 +173,6 @@ class Sampler:
 
     def _slice_size(self) -> int:
         return max(1, min(int(_SLICE_SECONDS / self.cycle.seconds), _SLICE_SWEEPS))
-
-    def _renew_blocks(self) -> None:
-        if self.cycle.blocks and self._cycle_age >= _TURNS_PER_CYCLE * self.cycle.sweeps:
-            self.cycle = cover(self.target, self.cycle.max_clique, _SWEEPS_PER_CYCLE, self.random)
-            self._workspace = workspace_for(self.target, self.cycle.blocks)
-            self._cycle_age = 0
 
 
 class CollapsedSampler(Sampler):
@@ -220,6 +206,3 @@ class CollapsedSampler(Sampler):
     def _complete(self, tally: Tally) -> None:
         self._copy.values[:] = self.chains.values
         self._redraw_blocks(self._copy, self._cold, tally, np.zeros((2, LANES - 1)))
-
-    def _renew_blocks(self) -> None:
-        """Its blocks pin nothing that matters, so one cycle will do."""

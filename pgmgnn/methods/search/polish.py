@@ -1,15 +1,12 @@
 """Local search: rounds of annealing, each fused into the best state so far by exact moves."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from pgmgnn.methods.elimination.reduction import Reduction, reduce
-from pgmgnn.methods.propagation.decoding import decode
-from pgmgnn.methods.propagation.iteration import iterate
-from pgmgnn.methods.propagation.wiring import Schedule, factor_logits, total_messages, wire
 from pgmgnn.methods.search.annealing import anneal, move_costs, start_chain
 from pgmgnn.methods.search.blocks import Moves
 from pgmgnn.methods.search.expansion import expanded, needs_only_expansion, suits_expansion
@@ -29,17 +26,12 @@ _MOST_EFFORT = 6e7
 _FEWEST_SWEEPS = 24
 _MOST_SWEEPS_PER_EFFORT = 1.5e-4
 _GREEDY_SWEEPS = 3
-_LABELS_PER_ROUND = 4
-_NEARLY_HARD = 20  # moves that cost this many cheap ones would swamp the mean cost
 # Until a possible state is known, looking for one gets this many times as long as all else, and at
 # least this many seconds in each turn.
 _REPAIR_TIME_RATIO = 2
 _LEAST_TURN = 0.05
 # For each second that is left. Reducing so many takes about a quarter of it.
 _EDGES_PER_SECOND = 1e5
-
-_MAX_PRODUCT = Schedule(max_sweeps=40, tolerance=1e-4, in_turn=True)
-_NOISE = 0.25  # of a table's mean spread
 
 
 def polish(factors: Factors, values: Ints, budget: Budget = FIXED_WORK) -> Ints:
@@ -79,14 +71,6 @@ def rounds(budget: Budget) -> Iterator[int]:
     return itertools.takewhile(lambda _: budget.has_time(), itertools.count())
 
 
-@dataclass
-class _Record:
-    """How often a kind of move has paid. One that seldom does is seldom tried."""
-
-    tries: int = 1
-    gains: int = 1
-
-
 class LocalSearch:
     """What it finds is fused into `best`. When it goes stale, it starts again elsewhere."""
 
@@ -102,11 +86,7 @@ class LocalSearch:
             spreads = factors.spreads()
             self._strict = factors.softened(1 + 2 * spreads.sum())
             self._lenient = factors.softened(2 * max(spreads.max(), 1.0))
-        self._starts = fresh_starts(self._lenient, self.random, budget)
         self._moves = Moves(_FIRST_EFFORT, self.random, budget)
-        self._labels = itertools.cycle(range(factors.cardinalities.max()))
-        self._blocks = _Record()
-        self._expansions = _Record()
         self._current = start
         self._stale_rounds = 0
         self._searched_score = -np.inf  # The best that its own moves have reached.
@@ -148,13 +128,12 @@ class LocalSearch:
         """Run one round."""
         if self._stale_rounds == _PATIENCE:
             is_new = self.score > self._searched_score + 1e-9 and self._current is not self.best
-            self._current = self.best if is_new else next(self._starts)
+            self._current = (
+                self.best if is_new else self.random.integers(self.factors.cardinalities)
+            )
             self._stale_rounds = 0
         start = self._current
-        annealed = self._tried(self._blocks, self._block, self._annealed(start))
-        values = self.merged([start, annealed])
-        values = self._tried(self._blocks, self._block, values)
-        values = self._tried(self._expansions, self._expanded, values)
+        values = self._block(self.merged([start, self._annealed(start)]))
 
         score = self._strict.log_score(values)
         has_gained = score > self._strict.log_score(start) + 1e-9
@@ -182,27 +161,8 @@ class LocalSearch:
                 break
         self._repair_paused = now()
 
-    def _tried(self, record: _Record, move: Callable[[Ints], Ints], values: Ints) -> Ints:
-        if self.random.random() * record.tries > 4 * record.gains or not self.budget.has_time():
-            return values
-        moved = move(values)
-        record.tries += 1
-        record.gains += self._strict.log_score(moved) > self._strict.log_score(values) + 1e-9
-        return moved
-
     def _block(self, values: Ints) -> Ints:
         return self._moves.block(self._strict, values)
-
-    def _expanded(self, values: Ints) -> Ints:
-        """As in alpha-expansion, one state is offered to all variables at once.
-
-        Starting from it, and not from `values`, lets a whole region take it.
-        """
-        last = self._strict.cardinalities - 1
-        for label in itertools.islice(self._labels, min(last.max() - 1, _LABELS_PER_ROUND)):
-            expanded = self._moves.fusion(self._strict, np.minimum(label, last), values)
-            values = self.merged([values, expanded])
-        return values
 
     def _annealed(self, values: Ints) -> Ints:
         """Reheat a state, by an amount that varies from round to round, and cool it."""
@@ -212,36 +172,10 @@ class LocalSearch:
             slots = self.factors.cardinalities[self.factors.edge_variable].sum()
             sweeps = self._moves.effort * min(1 / slots, _MOST_SWEEPS_PER_EFFORT)
             sweeps = max(int(sweeps), _FEWEST_SWEEPS)
-            typical = costs.mean()
             cheap = np.quantile(costs, 0.1)
-            if typical > _NEARLY_HARD * cheap and self.random.random() < 0.7:
-                typical = 4 * costs[costs <= _NEARLY_HARD * cheap].mean()
-            hot = typical * np.exp(self.random.uniform(np.log(0.1), np.log(0.7)))
+            hot = costs.mean() * np.exp(self.random.uniform(np.log(0.1), np.log(0.7)))
             temperatures = np.geomspace(hot, min(hot / 6, cheap / 4), sweeps)
             for first, last in slices(sweeps, sweeps * slots):
                 if self.budget.has_time():
                     anneal(chain, temperatures[first:last], self.random)
         return chain.values
-
-
-def fresh_starts(
-    factors: Factors, random: np.random.Generator, budget: Budget = FIXED_WORK
-) -> Iterator[Ints]:
-    """Max-product from random messages, a random state, and reweighted max-product, in turn.
-
-    Messages see across barriers that annealing cannot climb, but tend to find the same few basins.
-    """
-    while True:
-        yield _max_product(factors, 1.0, random, budget)
-        yield random.integers(factors.cardinalities)
-        yield _max_product(factors, 0.5, random, budget)
-
-
-def _max_product(
-    factors: Factors, weight: float, random: np.random.Generator, budget: Budget
-) -> Ints:
-    wiring = wire(factors, maximise=True, rho=np.full(factors.num_factors, weight))
-    messages = random.normal(0, _NOISE * factors.spreads().mean(), wiring.slot_start[-1])
-    iterate(wiring, messages, _MAX_PRODUCT, budget)
-    totals = total_messages(wiring, messages)
-    return decode(factors, totals, factor_logits(wiring, messages, totals), budget)
