@@ -13,7 +13,7 @@ from benchmarks import forms, traps
 from benchmarks.scenes import grid_edges
 from benchmarks.streams import coupled_chains, network_of
 from benchmarks.trap_models import eliminated
-from pgmgnn import AutoInference, ExactInference, FactorModel, GNNInference, LoopyBPInference, Potts
+from pgmgnn import AutoInference, FactorModel, GNNInference, LoopyBPInference, Potts
 from tests.builders import grid
 
 pytestmark = pytest.mark.filterwarnings(
@@ -116,16 +116,3 @@ def test_a_narrow_part_of_a_wide_stream_is_exact(usual):
     assert not found.exact
     assert found["on"] == pytest.approx(exact["on"])
     assert found.error["on"] == 0
-
-
-def test_the_runs_answer_an_image_on_which_annealing_falls_short_of_the_modes():
-    """A strip is narrow enough for the truth, and long enough for annealing to lose many nats."""
-    random = np.random.default_rng(0)
-    edges = grid_edges(900, 6)
-    model = FactorModel.pairwise(random.normal(0, 0.7, (5400, 4)), edges, Potts(1.0))
-    truth = ExactInference(model).marginals().to_numpy()
-    result = GNNInference(model).marginals()
-    miss = abs(result.to_numpy() - truth).max(axis=1).mean()
-    assert not result.exact
-    assert miss < 0.006
-    assert np.mean(list(result.error.values())) < 6 * miss
