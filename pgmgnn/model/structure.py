@@ -5,7 +5,6 @@ A plan often costs more than its numbers do.
 """
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -24,28 +23,29 @@ class BoundedCache:
     """Forgets what was used longest ago, once its arrays pass a number of bytes."""
 
     def __init__(self, capacity: int) -> None:
-        self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._room = capacity
+        # Ctrl-C can land while a key is being hashed, which would leave an `OrderedDict` broken.
+        self._items: dict[Hashable, tuple[Any, int]] = {}
+        self._capacity = self._room = capacity
         self._lock = threading.Lock()
 
     def clear(self) -> None:
         with self._lock:
-            self._room += sum(size for _, size in self._items.values())
+            self._room = self._capacity
             self._items.clear()
 
     def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """Two threads may both make a value. Neither waits for the other."""
         with self._lock:
-            if (item := self._items.get(key)) is not None:
-                self._items.move_to_end(key)
+            if (item := self._items.pop(key, None)) is not None:
+                self._items[key] = item
                 return item[0]
         value = make()
         size = _BYTES_PER_ITEM + _bytes_in((key, value))
         with self._lock:
             if key not in self._items:
                 self._items[key], self._room = (value, size), self._room - size
-            while self._room < 0:
-                self._room += self._items.popitem(last=False)[1][1]
+            while self._room < 0 and self._items:
+                self._room += self._items.pop(next(iter(self._items)))[1]
         return value
 
 

@@ -18,6 +18,7 @@ _FURTHEST_SHRINK = 2.0  # standard errors
 _RARE = 1e-3  # A rarer state counts as this likely where differences are scaled by probability.
 _DEGENERATE = 1.0  # nats that annealing may have missed, past which one chain has all the weight
 _STATES_COMPARED = 16  # of each run, to see which modes it has been in
+_MOST_VISITS = 20  # times a mode's weight
 _LEAST_ERROR = 2e-6  # The sampler works in float32.
 _UNCHECKED_ERROR = 0.2  # the least bar of an answer that no chain has checked
 _CONVERGED_ERROR = 0.03  # a mean bar
@@ -53,8 +54,8 @@ def answer(factors: Factors, reduction: Reduction, findings: Findings) -> Answer
     share = 0.0
     if (weighed := findings.weighed) is not None:
         rival, share, missed = _of_modes(of_runs, weighed, factors, reduction, findings)
-        # Runs may agree because all are stuck alike, which shows in how often they visit each mode.
         gap = factors.largest(np.abs(rival.probabilities - of_runs.probabilities))
+        # Runs may agree because all are stuck alike, which shows in how often they visit each mode.
         widened = of_runs._replace(error=np.maximum(of_runs.error, np.minimum(gap, missed)))
         found, trust = _merged(widened, rival, gap, missed)
         share *= trust
@@ -122,12 +123,14 @@ def _of_modes(
     Also returns the modes' share of that estimate, and the part of that which the runs lack.
     """
     core = findings.core
-    # A light mode needs no weighing, but it does account for the runs that are stuck in it.
-    known = [*weighed.by_mode, *(mode.beliefs for mode in findings.modes.found if mode.is_sharp)]
     states = [run.draws[:: -(-len(run.draws) // _STATES_COMPARED)] for run in findings.runs]
-    is_typical = are_typical(core, np.concatenate(states), known)
+    is_typical = are_typical(core, np.concatenate(states), list(weighed.by_mode))
+    visits = is_typical.mean(axis=1)
     inside = float(is_typical.any(axis=0).mean())
-    visits = is_typical[: len(weighed.weights)].mean(axis=1)
+    # Where the runs have found more weight than the modes, one that they visit far too often may
+    # have been weighed too light, and then it does not explain them.
+    too_often = visits[visits > _MOST_VISITS * weighed.weights].sum()
+    inside -= min(too_often, inside, -np.expm1(min(weighed.log_z - runs.log_z, 0)))
     missed = float((weighed.weights - visits).clip(min=0).sum())
     # However typical the runs' states look, modes that fall short of the runs' Z lack some of it.
     lacking = runs.log_z - 2 * runs.log_z_error - weighed.log_z - weighed.log_z_error
@@ -173,7 +176,8 @@ def _merged(runs: Estimate, rival: Estimate, gap: Floats, missed: float) -> tupl
     trust = _by_precision(rival.error, runs.error)
     unexplained = (gap - rival.error - runs.error).clip(min=0)
     probabilities = trust * rival.probabilities + (1 - trust) * runs.probabilities
-    error = trust * rival.error + (1 - trust) * runs.error + unexplained
+    error = trust * np.minimum(rival.error, runs.error + gap) + (1 - trust) * runs.error
+    error += unexplained
     weight = 1.0 if lead > both_errors else _by_precision(rival.log_z_error, runs.log_z_error)
     log_z_error = weight * rival.log_z_error + (1 - weight) * runs.log_z_error
     log_z_error += max(-lead - both_errors, 0)
@@ -226,7 +230,8 @@ def _unchecked(factors: Factors, reduction: Reduction, findings: Findings) -> An
         of_states = weighed.error + doubts(core, modes.found, modes.unconfirmed)
         error = share * core.largest(of_states) + 1 - share
     probabilities = reduction.expand(beliefs).states
-    error = reduction.expand_errors(beliefs, error).clip(min=_UNCHECKED_ERROR)
+    least = max(_UNCHECKED_ERROR, modes.unconfirmed)
+    error = reduction.expand_errors(beliefs, error).clip(min=least)
     if findings.guess is not None and (weighed is None or len(weighed.modes) == 1):
         error = np.maximum(error, factors.largest(np.abs(probabilities - findings.guess)))
         probabilities = findings.guess

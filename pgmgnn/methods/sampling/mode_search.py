@@ -39,12 +39,12 @@ _CLAMP = 1e9  # nats
 _NOISES = (0.01, 1.0, 0.01, 0.2)  # Starts are grown at these temperatures in turn.
 _HUB_DEGREE = 4  # times the median
 _MOST_HUBS = 4
-_PATIENCE = 8  # starts with nothing new, for each of the first few modes
+_PATIENCE = 8  # starts with nothing new, for each mode that is known
 _MOST_NUMBERS = 2**26  # in the messages of all modes
 # The search goes on past its usual share of the work while it is neither done nor hopeless. The
 # last two are shares of the weight that is unconfirmed.
 _USUAL_SHARE = 0.05
-_DONE = 0.05
+_DONE = 0.01
 _HOPELESS = 0.9
 
 
@@ -130,23 +130,23 @@ class ModeSearch:
             return False
         if self._starts < sizes[self._hubs].sum():
             return True
-        patience = max(_PATIENCE * min(max(len(self._found), 1), 3), sizes.max())
+        patience = max(_PATIENCE * max(len(self._found), 1), sizes.max())
         if self._stale_starts >= patience:
             return False
         if share_spent < _USUAL_SHARE:
             return True
         # Until each value has had two turns, no mode can have been found twice.
         is_early = self._starts < max(2 * sizes.max(), len(_NOISES))
-        unconfirmed = self._unconfirmed()
-        return bool(self._found) and unconfirmed > _DONE and (unconfirmed < _HOPELESS or is_early)
+        has_hope = is_early or self._unconfirmed() < _HOPELESS
+        # To stop as soon as each mode has turned up twice would make that estimate too low.
+        return bool(self._found) and has_hope and self._unconfirmed(finds=3) > _DONE
 
-    def _unconfirmed(self) -> float:
+    def _unconfirmed(self, finds: int = 2) -> float:
+        """The share of the weight in modes that have turned up fewer times than this."""
         if not self._found or self._starts < self._fewest_starts:
             return 1.0
         weights = softmax([mode.log_z for mode in self._found])
-        # A mode that turned up n times would have been missed by a like search with a chance e^-n.
-        finds = np.array([mode.finds for mode in self._found])
-        unseen = float(weights @ np.where(finds < 2, 1.0, np.exp(-finds)))
+        unseen = float(weights @ [mode.finds < finds for mode in self._found])
         # Where starts end apart, each value that has had no turn may have a mode of its own.
         untried = 1 - self._starts / self._core.cardinalities.max() if len(self._found) > 1 else 0
         return max(unseen, float(untried))

@@ -39,8 +39,6 @@ HEAVY = 6.0  # nats below the heaviest mode, past which a mode does not matter
 
 SAME = 0.05  # Beliefs this near to a mode's are on their way to it.
 
-_SHARP = 0.85  # the share of the variables at which two draws from such a mode agree
-
 
 class Propagation(NamedTuple):
     """Where BP ended, from flat messages."""
@@ -140,12 +138,6 @@ class Mode:
     score: float  # of those values
     finds: int = 0  # how many of the search's starts led to it
 
-    @property
-    def is_sharp(self) -> bool:
-        """Whether it lies close round one possible state, where Bethe's estimate is reliable."""
-        agreement = float(self.beliefs @ self.beliefs) / len(self.values)
-        return self.score > -np.inf and agreement > _SHARP
-
 
 class Modes(NamedTuple):
     found: list[Mode]  # the heaviest first
@@ -163,11 +155,14 @@ def are_typical(core: Factors, states: Ints, of_modes: Sequence[Floats]) -> Flag
     """For each of these marginals, whether each state (count, variables) could be their draw."""
     chosen = core.state_start[:-1] + states
     is_typical = np.zeros((len(of_modes), len(states)), bool)
+    # However soft a mode is, a state that is further from it than a random one is not its own.
+    by_chance = (1 - 1 / core.cardinalities).sum()
     for mode, marginals in enumerate(of_modes):
         # Both count the variables at which a draw from the mode would differ from a given state.
         expected = max(core.num_variables - float(marginals @ marginals), 0)
         differences = (1 - marginals[chosen]).sum(axis=1)
-        is_typical[mode] = differences <= 1.5 * expected + 3 * np.sqrt(expected) + 1.5
+        most = min(1.5 * expected + 3 * np.sqrt(expected), by_chance)
+        is_typical[mode] = differences <= most + 1.5
     return is_typical
 
 
