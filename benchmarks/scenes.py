@@ -44,3 +44,15 @@ def hmm_arrays(states, steps, symbols=20):
     start, *move = random.dirichlet(np.full(states, 0.5), states + 1)
     emit = random.dirichlet(np.full(symbols, 0.5), states)
     return start, np.array(move), emit, random.integers(symbols, size=steps)
+
+
+def photograph(side, labels, noise=0.2):
+    """(pixels, labels) log likelihoods of the shades of matplotlib's portrait, seen in noise."""
+    from matplotlib.cbook import get_sample_data
+    from PIL import Image
+
+    shades = np.linspace(0.1, 0.85, labels)
+    image = Image.open(get_sample_data("grace_hopper.jpg")).convert("L").resize((side, side))
+    clean = shades[np.abs(np.reshape(image, (-1, 1)) / 255 - shades).argmin(axis=1)]
+    seen = clean + np.random.default_rng(0).normal(0, noise, side * side)
+    return -((seen[:, None] - shades) ** 2) / (2 * noise**2)

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from benchmarks import forms, traps
-from benchmarks.scenes import grid_edges
+from benchmarks.lattices import without_elimination
+from benchmarks.scenes import grid_edges, photograph
 from benchmarks.streams import coupled_chains, network_of
 from benchmarks.trap_models import eliminated
 from pgmgnn import AutoInference, FactorModel, GNNInference, LoopyBPInference, Potts
@@ -81,10 +82,35 @@ def test_the_network_alone_is_as_accurate_in_any_form(change):
     assert after["bar"] == pytest.approx(before["bar"], rel=0.1)
 
 
+def test_a_mode_that_was_weighed_too_light_does_not_silence_the_runs_that_visit_it():
+    (trap,) = traps.drawn("low_rank", 1, seed=1, form="disguised")
+    assert_honest(trap, GNNInference(trap.model).marginals())
+
+
 def test_an_answer_that_no_chain_has_checked_has_no_narrow_bar():
     result = GNNInference(grid(30, 0.2)).marginals(time_limit=0)
     assert min(result.error.values()) >= 0.2
     assert not result.converged
+
+
+def test_the_chains_answer_a_photograph_on_which_annealing_falls_short_of_log_z():
+    model = FactorModel.pairwise(photograph(128, 5), grid_edges(128, 128), Potts(1.2))
+    truth = AutoInference(model).marginals(max_error=0.1)
+    result = GNNInference(model).marginals()
+    miss = abs(result.to_numpy() - truth.to_numpy()).max(axis=1).mean()
+    assert truth.method == "compressed"
+    assert miss < 0.01
+    assert np.mean(list(result.error.values())) < 6 * miss
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_error": 0.03}, {"time_limit": 0.5}], ids=str)
+@pytest.mark.parametrize("form", ["plain", "disguised"])
+@pytest.mark.usefixtures("nothing_is_cheap")
+def test_compressed_elimination_solves_an_ordered_strip(form, limits):
+    trap = trap_of("domains", form)
+    result = without_elimination(trap.model).marginals(trap.evidence, **limits)
+    assert_honest(trap, result)
+    assert "compressed" in result.method
 
 
 def test_log_z_of_an_attractive_image_is_not_below_bethe():

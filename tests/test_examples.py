@@ -33,7 +33,7 @@ def test_demo(example, capsys):
     assert longest < alone < bp
     assert longest < bp / 2
     assert last_bar < first_bar
-    assert "method='gnn'" in printed
+    assert "method='compressed'" in printed
 
 
 def test_beside_pgmpy(example):

@@ -6,7 +6,7 @@ torch takes seconds to import, so nothing here loads it before a network is need
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from pgmgnn.engines.arguments import whole_number
@@ -73,6 +73,17 @@ class Networks:
 @cache
 def _shipped(name: str, device: str) -> Networks:
     return Networks(Checkpoint.load(name), device)
+
+
+def lazy_compression(memory_limit: float) -> Method:
+    """It needs scipy, which a small exact answer does without."""
+    return Lazy("compressed", _SAMPLER, _SAMPLER_SECONDS, partial(_compression, memory_limit))
+
+
+def _compression(memory_limit: float) -> Method:
+    from pgmgnn.methods.compression.method import CompressedSolver
+
+    return CompressedSolver(memory_limit)
 
 
 def for_auto(source: Checkpoint | PathLike, device: str) -> tuple[Networks, Networks]:

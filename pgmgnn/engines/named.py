@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 
 from pgmgnn.convert.factor_model import AnyModel
 from pgmgnn.engines.arguments import real_number, whole_number
-from pgmgnn.engines.learned import checkpoint_strategy, for_auto, module_strategy, refuse_unused
+from pgmgnn.engines.learned import (
+    checkpoint_strategy,
+    for_auto,
+    lazy_compression,
+    module_strategy,
+    refuse_unused,
+)
 from pgmgnn.engines.likelihoods import LikelihoodCalls
 from pgmgnn.engines.picture.calls import PlotCalls
 from pgmgnn.engines.streams import StreamCalls
@@ -55,7 +61,8 @@ class Auto(Engine):
         summing, maximising = for_auto(checkpoint, usable_device(device))
         elimination = ExactSolver(_bytes(memory_limit), has_fallback=True)
         search = AnytimeSolver(maximising.mode_method)
-        methods = MinimumCut(), elimination, summing.lazy_sampler(), search
+        compression = lazy_compression(elimination.memory_limit)
+        methods = MinimumCut(), elimination, compression, summing.lazy_sampler(), search
         super().__init__(model, Strategy("auto", methods, elimination))
 
 

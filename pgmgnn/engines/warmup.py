@@ -13,6 +13,7 @@ import pandas as pd
 
 from pgmgnn.convert.factor_model import FactorModel
 from pgmgnn.engines.named import MPLP, TRW, Auto, Engine, Exact, LoopyBP
+from pgmgnn.methods.compression.method import CompressedSolver
 from pgmgnn.methods.elimination.method import ExactSolver
 from pgmgnn.methods.elimination.ordering import has_dense_minor
 from pgmgnn.methods.propagation import steered
@@ -107,6 +108,12 @@ def survey() -> None:
         fitted(factors, job.reduction.expand(job.findings.bp.beliefs))
 
 
+def compress() -> None:
+    """On a model with two modes, whose states the passes must be shown to hold."""
+    factors = prune(grid(4, 2, Potts(3)).factors).factors
+    CompressedSolver(np.inf).draws(factors, 2, FIXED_WORK)
+
+
 def search() -> None:
     MPLP(grid(4, 2), **_BRIEFLY).mpe()
     without_network = Strategy("search", (AnytimeSolver(lambda: MAX_PRODUCT),))
@@ -159,4 +166,4 @@ def follow() -> None:
 
 
 # Each has kernels of its own to compile. Those that build on others come last.
-JOBS = eliminate, sample, propagate, search, steer, gate, survey, follow
+JOBS = eliminate, sample, propagate, search, steer, gate, survey, compress, follow

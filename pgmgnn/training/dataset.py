@@ -1,6 +1,7 @@
 """Graphs with exact labels, for training a network of one's own."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch_geometric.data import Data, InMemoryDataset
 from pgmgnn.convert.factor_model import FactorModel, as_factor_model
 from pgmgnn.convert.to_pyg import Evidence, MappingName, graph_builder, mappable, with_evidence
 from pgmgnn.errors import ImpossibleEvidenceError, TooLargeError
+from pgmgnn.methods.compression.method import CompressedSolver
 from pgmgnn.methods.elimination.method import ExactSolver
 from pgmgnn.model.arrays import Floats
 from pgmgnn.model.factors import Factors
@@ -17,6 +19,8 @@ from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import FIXED_WORK
 
 Task = Literal["marginals", "map"]
+
+_LABEL_ERROR = 1e-4
 
 
 class GraphDataset(InMemoryDataset):
@@ -34,7 +38,10 @@ def make_dataset(
     task: Task = "marginals",
     mapping: MappingName = "state",
 ) -> InMemoryDataset:
-    """Make a PyG dataset of the models' graphs, each with its exact answer as `y`.
+    """Make a PyG dataset of the models' graphs, each with its answer as `y`.
+
+    The answers are exact. On a lattice or a mesh that is too wide for that, marginals come from
+    compressed elimination, if their error is under 1e-4.
 
     Args:
         models: any models that `to_pyg` takes, or a single one.
@@ -48,7 +55,7 @@ def make_dataset(
         A dataset in memory, which PyG's `DataLoader` can batch.
 
     Raises:
-        TooLargeError: if a model is too wide to solve exactly. No label is ever an estimate.
+        TooLargeError: if a model can be labelled in neither way.
         ImpossibleEvidenceError: if a model gives its evidence probability zero.
 
     Examples:
@@ -73,9 +80,9 @@ def make_dataset(
     for index, (model, row) in enumerate(zip(readable, rows, strict=True)):
         factors = with_evidence(model, row)
         try:
-            labels = exact_labels(factors, task, ExactSolver())
+            labels = sure_labels(factors, task, ExactSolver())
         except TooLargeError as error:
-            raise TooLargeError(f"model {index} cannot be labelled exactly: {error}") from None
+            raise TooLargeError(f"model {index} cannot be labelled: {error}") from None
         except ImpossibleEvidenceError:
             raise ImpossibleEvidenceError(
                 f"model {index} gives its evidence probability zero"
@@ -86,7 +93,7 @@ def make_dataset(
     return GraphDataset(graphs)
 
 
-def exact_labels(factors: Factors, task: Task, solver: ExactSolver) -> Floats:
+def sure_labels(factors: Factors, task: Task, solver: ExactSolver) -> Floats:
     """Give each state its probability, or 1 if it is part of the best assignment."""
     pruning = prune(factors)
     free = pruning.factors
@@ -94,8 +101,20 @@ def exact_labels(factors: Factors, task: Task, solver: ExactSolver) -> Floats:
     if free.num_variables and task == "map":
         labels[free.state_start[:-1] + solver.mode(free, FIXED_WORK).values] = 1
     elif free.num_variables:
-        labels = solver.estimate(free, FIXED_WORK).probabilities
+        labels = _sure_marginals(free, solver)
     return pruning.expand_states(labels)
+
+
+def _sure_marginals(factors: Factors, solver: ExactSolver) -> Floats:
+    try:
+        return solver.estimate(factors, FIXED_WORK).probabilities
+    except TooLargeError:
+        compression = CompressedSolver(solver.memory_limit, solver.work_limit)
+        with suppress(TooLargeError):
+            estimate = compression.estimate(factors, _LABEL_ERROR, FIXED_WORK)
+            if estimate.error is not None and estimate.error.max() < _LABEL_ERROR:
+                return estimate.probabilities
+        raise
 
 
 def listed_models(models: Iterable[object]) -> list[FactorModel]:

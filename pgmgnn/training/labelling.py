@@ -1,4 +1,4 @@
-"""Labelled examples from a user's models: exact where that is quick, and otherwise sampled.
+"""Labelled examples from a user's models: by elimination where that is quick, or else sampled.
 
 More models of a family, made from one of its members.
 
@@ -28,7 +28,7 @@ from pgmgnn.model.factors import Factors
 from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.threads import SLICE_WORK, job_map, thread_count
-from pgmgnn.training.dataset import Task, exact_labels
+from pgmgnn.training.dataset import Task, sure_labels
 from pgmgnn.training.job import Job
 from pgmgnn.training.labels import Labelled, load_labelled, save_labelled
 
@@ -159,7 +159,7 @@ def _label(
         if order.vary is not None:
             factors = order.vary(factors, random)
         try:
-            labels = exact_labels(factors, task, ExactSolver(_LABEL_MEMORY, work))
+            labels = sure_labels(factors, task, ExactSolver(_LABEL_MEMORY, work))
             return order.is_held_back, Labelled(factors, labels)
         except TooLargeError:
             if task == "map":

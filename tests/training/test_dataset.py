@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from torch_geometric.loader import DataLoader
 
-from pgmgnn import ImpossibleEvidenceError, TooLargeError
+from pgmgnn import ImpossibleEvidenceError, TooLargeError, ising_model
 from pgmgnn.training.dataset import make_dataset
 from tests.builders import grid, sprinkler
 from tests.oracles import enumerate_weights, marginal
@@ -30,9 +30,9 @@ def test_one_model_gives_a_graph_for_each_row_of_evidence(mapping):
     assert batch.y.view(2, 9, 2)[:, 0].tolist() == [[1, 0], [0, 1]]
 
 
-def test_what_cannot_be_labelled_exactly_is_refused():
+def test_what_cannot_be_labelled_is_refused():
     with pytest.raises(TooLargeError, match="model 1 cannot be labelled"):
-        make_dataset([grid(3), grid(20, states=6)])
+        make_dataset([grid(3), ising_model("complete", 60, seed=0)])
     with pytest.raises(ImpossibleEvidenceError, match="model 1 "):
         make_dataset(sprinkler(), [{}, {"rain": "no", "sprinkler": "no", "wet": "yes"}])
 

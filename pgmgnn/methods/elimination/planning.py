@@ -23,7 +23,7 @@ from pgmgnn.runtime.memory import format_bytes, require_memory
 BYTES_PER_ENTRY = 8
 # One more try at an order takes about as long as this many clique entries for each edge.
 _WORK_PER_TRIED_EDGE = 2_000
-_FIRST_TRIES = 3
+_FIRST_TRIES = 4
 _MAX_TRIES = 64
 _MAX_TRIED_EDGES = 300_000
 # Further tries can rescue an order that is this many times too costly, and no more.
@@ -174,18 +174,25 @@ def _cheapest_order(factors: Factors, kept: Flags, limit: Cost, budget: Budget) 
 
 
 def _preferences(factors: Factors) -> Iterator[Preference]:
-    """Min-fill; a sweep, which is far better on grids; the order of the factors, which suits
-    unrolled networks and the chains of wide factors; and then noisy min-fill."""
+    """Min-fill, a narrow band, the order of the factors, the sweeps, and then noisy min-fill.
+
+    The factors' order suits unrolled networks and the chains of wide factors. A band or a sweep is
+    far better than min-fill on a lattice.
+    """
     size = factors.num_variables
     random = np.random.default_rng(0)
     yield Preference(random.random(size) + _lag(factors), np.ones(size))
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # an easy model needs no scipy
 
-    sweep = reverse_cuthill_mckee(factors.neighbours(), symmetric_mode=True)
-    yield Preference(np.argsort(sweep).astype(float), np.zeros(size))
+    band = reverse_cuthill_mckee(factors.neighbours(), symmetric_mode=True)
+    yield Preference(np.argsort(band).astype(float), np.zeros(size))
     last_use = np.zeros(size)
     last_use[factors.edge_variable] = np.arange(len(factors.edge_variable))
     yield Preference(last_use, np.zeros(size))
+    from pgmgnn.methods.elimination.sweep import sweeps
+
+    for sweep in sweeps(factors):
+        yield Preference(np.argsort(sweep.order).astype(float), np.zeros(size))
     while True:
         yield Preference(random.random(size), 1 + random.random() * random.random(size))
 

@@ -16,6 +16,9 @@ from pgmgnn.model.structure import per_structure
 
 # Eliminating can bring out new zeros, which settle more variables, which makes new leaves.
 _MAX_ROUNDS = 4
+# Each estimate must be carried back through a reduction, so a large model's has to pay for that.
+_MANY_FACTORS = 20_000
+_WORTHWHILE_FRINGE = 0.1  # of the variables
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,18 @@ def reduce(factors: Factors, maximise: bool = False) -> Reduction:
     if factors.is_shared and not is_reducible(factors):
         factors = factors.unshared()
     return _simplify(factors, with_fringe=True, maximise=maximise)
+
+
+def worthwhile_reduction(factors: Factors) -> Reduction:
+    """`reduce`, unless the model is large and would lose few of its variables."""
+    degrees = np.bincount(factors.edge_variable, minlength=factors.num_variables)
+    if not COSTS.reduces and degrees.all():
+        return Reduction(factors, [])
+    if factors.is_shared:
+        return reduce(factors) if is_reducible(factors) else Reduction(factors, [])
+    if factors.num_factors > _MANY_FACTORS and np.mean(degrees <= 2) < _WORTHWHILE_FRINGE:
+        return Reduction(factors, [])
+    return reduce(factors)
 
 
 def is_reducible(factors: Factors) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmgnn.costs import COSTS
 from pgmgnn.errors import TooLargeError
-from pgmgnn.methods.elimination.reduction import Reduction, is_reducible, reduce
+from pgmgnn.methods.elimination.reduction import Reduction, worthwhile_reduction
 from pgmgnn.methods.sampling.answer import Answer, answer
 from pgmgnn.methods.sampling.blocks import choose_limit
 from pgmgnn.methods.sampling.chains import Target, as_target
@@ -28,9 +28,6 @@ from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.memory import require_memory
 
-# Each estimate must be carried back through a reduction, so a large model's has to pay for that.
-_MANY_FACTORS = 20_000
-_WORTHWHILE_FRINGE = 0.1  # of the variables
 # A core with more entries or variables than these gets more work in proportion, up to a point.
 _USUAL_ENTRIES = 100_000
 _MANY_VARIABLES = 5000
@@ -68,7 +65,7 @@ class SamplingJob:
         reduces: bool = True,
     ) -> None:
         self.factors = factors
-        self.reduction = _reduced(factors) if reduces else Reduction(factors, [])
+        self.reduction = worthwhile_reduction(factors) if reduces else Reduction(factors, [])
         self._core = self.reduction.core
         self._guide = guide
         self._with_factors = with_factors or bool(self.reduction.steps)
@@ -222,14 +219,3 @@ class SamplingJob:
         factors = self.factors
         expanding = factors.footprint(0.2e-6, 2e-6) if self.reduction.steps else 0.0
         return 0.01 + expanding + factors.footprint(0.1e-6, 0.5e-6) + 2.5e-6 * len(factors.unary)
-
-
-def _reduced(factors: Factors) -> Reduction:
-    degrees = np.bincount(factors.edge_variable, minlength=factors.num_variables)
-    if not COSTS.reduces and degrees.all():
-        return Reduction(factors, [])
-    if factors.is_shared:
-        return reduce(factors) if is_reducible(factors) else Reduction(factors, [])
-    if factors.num_factors > _MANY_FACTORS and np.mean(degrees <= 2) < _WORTHWHILE_FRINGE:
-        return Reduction(factors, [])
-    return reduce(factors)
