@@ -5,6 +5,7 @@ family's models. The overall figure is the mean of the families. Time is in CPU 
 """
 
 import argparse
+import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -46,18 +47,20 @@ _PAIRS_KEPT = 200  # of a bar and its miss, from each model
 
 
 def measure(
-    problems: Iterable[suites.Problem], engines: Engines, **limits: float | None
+    problems: Iterable[suites.Problem], engines: Engines, seeds: int = 1, **limits: float | None
 ) -> pd.DataFrame:
     """One row for each model and engine that could answer it, under these limits of `marginals`."""
     for build in engines.values():
         build(pgmgnn.ising_model("complete", 18, seed=0)).marginals()  # Loading is not timed.
     rows = []
     for problem in tqdm(problems, unit=" models", leave=False, disable=None):
-        for name, build in engines.items():
+        for (name, build), seed in itertools.product(engines.items(), range(seeds)):
+            if seed and name in _FIXED_WORK:
+                continue
             inference = build(problem.model)
             began = time.process_time()
             try:
-                result = inference.marginals(problem.evidence, **limits)
+                result = inference.marginals(problem.evidence, seed=seed, **limits)
             except pgmgnn.TooLargeError:
                 continue
             seconds = time.process_time() - began
@@ -142,6 +145,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--max-error", type=float, help="ask for this, within each time limit")
     parser.add_argument("--only", nargs="+", default=[""], help="models whose names start so")
     parser.add_argument("--count", type=int, default=6, help="of each family, where they are drawn")
+    parser.add_argument("--seeds", type=int, default=1, help="runs of each model with no limit")
     parser.add_argument("--json", type=Path, help="where to keep the rows, for benchmarks.figures")
     options = parser.parse_args(arguments)
     problems = suites.named(options.suite, options.count)
@@ -154,7 +158,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for limit in [*fixed_work, *options.time_limits]:
         names = [name for name in options.engines if limit is None or name not in _FIXED_WORK]
         engines = {name: ENGINES[name] for name in names}
-        tables.append(measure(problems, engines, time_limit=limit, max_error=options.max_error))
+        seeds = options.seeds if limit is None else 1
+        tables.append(
+            measure(problems, engines, seeds, time_limit=limit, max_error=options.max_error)
+        )
         print(f"\n## time_limit={limit}")
         report(tables[-1])
         if options.json:

@@ -16,6 +16,12 @@ def grid_arrays(side, states):
     return random.normal(0, 0.5, (side * side, states)), edges, tables
 
 
+def planar_glass(side):
+    """The edges of a square grid, and a coupling of either sign for each."""
+    edges = grid_edges(side, side)
+    return edges, np.random.default_rng(0).uniform(-3, 3, len(edges))
+
+
 STEREO_WEIGHT, STEREO_CAP = 0.6, 4
 
 

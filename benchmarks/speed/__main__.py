@@ -117,6 +117,13 @@ def stereo(options: argparse.Namespace) -> Iterator[Row]:
             )
 
 
+def glass(options: argparse.Namespace) -> Iterator[Row]:
+    ours = run("our_glass", 36)
+    for rank in 8, 16:
+        peer = run("quimb_glass", 36, rank, python=options.peers)
+        yield "all marginals of a 36x36 spin glass", ours, f"quimb's log Z at rank {rank}", peer
+
+
 def hmm(options: argparse.Namespace) -> Iterator[Row]:
     for task in "smoothing", "best path":
         peer = run("hmmlearn_hmm", task, 100, 5000, python=options.peers)
@@ -190,7 +197,7 @@ def format_row(work: str, ours: Timing, name: str, peer: Timing) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     groups = {
         group.__name__: group
-        for group in (repeats, grids, small, rows, exact, scale, files, stereo, hmm)
+        for group in (repeats, grids, small, rows, exact, scale, files, stereo, glass, hmm)
     }
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--peers", default="runs/peers/bin/python", help="a Python with peers.txt")

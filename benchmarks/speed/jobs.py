@@ -203,6 +203,39 @@ def pymaxflow_stereo(*shape):
     return lambda: scenes.stereo_energy(costs, aexpansion_grid(costs, smoothness).astype(int))
 
 
+def our_glass(side):
+    import pgmgnn
+    from pgmgnn.model.structure import PLANS
+
+    edges, couplings = scenes.planar_glass(side)
+    tables = couplings[:, None, None] * (2 * np.eye(2) - 1)
+
+    def marginals():
+        PLANS.clear()
+        model = pgmgnn.FactorModel.pairwise(np.zeros((side * side, 2)), edges, tables)
+        return pgmgnn.AutoInference(model).marginals().log_z
+
+    return marginals
+
+
+def quimb_glass(side, rank):
+    """It is given the layout, and gives only log Z. Building its network is not timed."""
+    import quimb.tensor as qtn
+
+    edges, couplings = scenes.planar_glass(side)
+    pairs = [(divmod(a, side), divmod(b, side)) for a, b in edges.tolist()]
+    j = dict(zip(pairs, couplings.tolist(), strict=True))
+    network = qtn.TN2D_classical_ising_partition_function(side, side, beta=1, j=j)
+
+    def log_z():
+        mantissa, exponent = network.contract_boundary(
+            max_bond=rank, cutoff=1e-14, equalize_norms=1.0, strip_exponent=True
+        )
+        return np.log(abs(mantissa)) + exponent * np.log(10)
+
+    return log_z
+
+
 def our_hmm(task, states, steps):
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DynamicBayesianNetwork

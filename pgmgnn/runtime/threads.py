@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 # A task must visit about this many table entries to be worth handing to another thread.
 _LEAST_WORK = 20_000
@@ -79,6 +80,33 @@ def thread_map(count: int) -> Iterator[ThreadMap]:
     finally:
         cancellation.set()
         pool.shutdown(cancel_futures=True)
+
+
+class _SerialBlas:
+    """While any thread is inside it, BLAS starts no threads, which would only compete with ours."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+SERIAL_BLAS = _SerialBlas()
 
 
 def job_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -15,7 +15,7 @@ from pgmgnn.methods.compression.trains import (
 from pgmgnn.model.arrays import Flags, Ints
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.compiled import kernel
-from pgmgnn.runtime.threads import thread_count, thread_map
+from pgmgnn.runtime.threads import SERIAL_BLAS, thread_count, thread_map
 
 _TOGETHER = 128  # draws, which share each product of matrices
 
@@ -25,7 +25,8 @@ def draw(strips: Strips, rank: int, count: int, budget: Budget) -> Ints:
 
     The deadline may leave fewer too. It raises `TimeoutError` if it comes before the first.
     """
-    afters = list(trains(strips, BACKWARD, rank, budget))[-2::-1]
+    with SERIAL_BLAS:
+        afters = list(trains(strips, BACKWARD, rank, budget))[-2::-1]
 
     def some(first: int) -> Ints:
         size = min(_TOGETHER, count - first) if budget.has_time() or not first else 0
@@ -36,7 +37,7 @@ def draw(strips: Strips, rank: int, count: int, budget: Budget) -> Ints:
             _draw_strip(strips, strip, after, random, values, is_possible)
         return values[is_possible]
 
-    with thread_map(thread_count(count * len(strips.weight))) as each:
+    with SERIAL_BLAS, thread_map(thread_count(count * len(strips.weight))) as each:
         return np.concatenate(each(some, range(0, count, _TOGETHER)))
 
 

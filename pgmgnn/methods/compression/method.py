@@ -32,6 +32,7 @@ _BAR_OVER_DRIFT = 3.0
 _LEAST_BAR = 1e-9
 _USEFUL_BAR = 0.1  # With a wider one, the sampler would do as well.
 _PROGRESS = 3  # A doubling that pays divides the bar by at least this.
+_WIDEST_CUT = 3.5  # squared, for each variable; a square grid has 1, a mesh 2 and a torus 4
 _MOST_CELLS = 40  # for each pair of one variable's states; a square grid has 2, and a mesh 15
 
 # Without a limit, a bar above each of these is worth a rank that takes these seconds.
@@ -226,6 +227,8 @@ def _seconds(layout: Layout, rank: int) -> float:
 
 @per_structure
 def _cheapest_layout(core: Factors) -> Layout | None:
-    layouts = (Layout.of(core, sweep) for sweep in sweeps(core))
-    best = min(layouts, key=partial(_seconds, rank=_USUAL_RANK), default=None)
-    return best if best and best.num_cells < _MOST_CELLS * (core.cardinalities**2).sum() else None
+    layouts = [Layout.of(core, sweep) for sweep in sweeps(core)]
+    if all(layout.widest_cut**2 > _WIDEST_CUT * core.num_variables for layout in layouts):
+        return None
+    best = min(layouts, key=partial(_seconds, rank=_USUAL_RANK))
+    return best if best.num_cells < _MOST_CELLS * (core.cardinalities**2).sum() else None

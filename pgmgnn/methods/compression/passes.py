@@ -10,7 +10,7 @@ from pgmgnn.methods.compression.strips import Strips, strip_scores
 from pgmgnn.methods.compression.trains import EMPTY, Train, advance, log_values, meet, overlap
 from pgmgnn.model.arrays import Flags, Floats, Ints
 from pgmgnn.runtime.budget import Budget
-from pgmgnn.runtime.threads import thread_count, thread_map
+from pgmgnn.runtime.threads import SERIAL_BLAS, thread_count, thread_map
 
 FORWARD, BACKWARD = SIDES = 0, 1  # A pass enters each strip from this side.
 
@@ -71,7 +71,7 @@ def both_passes(strips: Strips, rank: int, budget: Budget) -> Meeting:
         return log_zs
 
     threads = min(2, thread_count(_WORK_PER_SITE * len(strips.variable)))
-    with thread_map(threads) as each:
+    with SERIAL_BLAS, thread_map(threads) as each:
         halves = each(first_half, SIDES)
         forward, backward = each(partial(second_half, halves), SIDES)
     log_zs = np.array(forward + backward)

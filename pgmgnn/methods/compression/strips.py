@@ -56,6 +56,10 @@ class Layout(NamedTuple):
         return Layout(site_start, variable, size, in_cut, open_until, factor_site, width)
 
     @property
+    def widest_cut(self) -> int:
+        return int(np.add.reduceat(self.in_cut[0], self.site_start[:-1], dtype=int).max())
+
+    @property
     def num_cells(self) -> float:
         return float(self.width[:-1] @ self.size)
 
