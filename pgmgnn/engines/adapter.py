@@ -173,9 +173,10 @@ class Adapter(Engine, Inference):
 
 
 class AutoInference(named.Auto, Adapter):
-    """Exact answers for each connected part that fits the limits, and the networks for the rest.
+    """Exact answers for each connected part that fits the limits, and estimates for the rest.
 
-    This is the engine to start with. A result's `.method` says what ran.
+    This is the engine to start with. A lattice or a mesh gets compressed elimination, and any other
+    part gets the networks. A result's `.method` says what ran.
 
     Examples:
         >>> from pgmgnn import AutoInference, ising_model
@@ -191,7 +192,7 @@ class ExactInference(named.Exact, Adapter):
 class GNNInference(named.GNN, Adapter):
     """Marginals, log Z and best states from graph neural networks, with error bars.
 
-    By default a network weighs what loopy BP and a tempered sampler have found. A part that is
+    By default the gated network predicts, and tempered chains check and refine. A part that is
     small enough to eliminate at once is solved exactly.
 
     Examples:

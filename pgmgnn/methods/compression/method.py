@@ -33,7 +33,7 @@ _LEAST_BAR = 1e-9
 _USEFUL_BAR = 0.1  # With a wider one, the sampler would do as well.
 _PROGRESS = 3  # A doubling that pays divides the bar by at least this.
 _WIDEST_CUT = 3.5  # squared, for each variable; a square grid has 1, a mesh 2 and a torus 4
-_MOST_CELLS = 40  # for each pair of one variable's states; a square grid has 2, and a mesh 15
+_MOST_CELLS = 25  # for each pair of one variable's states; a square grid has 2, and a mesh 10
 
 # Without a limit, a bar above each of these is worth a rank that takes these seconds.
 _WORTH = (1e-4, 3.0), (1e-6, 0.3)
@@ -87,9 +87,11 @@ class CompressedSolver(Method):
             values = np.zeros(0, np.int64)
         if not len(values):
             raise TooLargeError("compressed elimination made no draw")
+        # Repeating a few draws leaves their own noise in the whole sample.
+        error = min(found.bar + (1 / len(values) - 1 / count) ** 0.5, 1.0)
         random = np.random.default_rng(budget.seed)
         values = job.reduction.expand_draws(values[np.arange(count) % len(values)], random)
-        return DrawEstimate(values, error=np.full(len(factors.unary), found.bar))
+        return DrawEstimate(values, error=np.full(len(factors.unary), error))
 
     def estimate(
         self, factors: Factors, max_error: float | None, budget: Budget, with_factors: bool = False
@@ -163,9 +165,8 @@ class _Job:
     def beliefs(self, meeting: Meeting) -> Beliefs:
         """Of the whole model. Pruning has left only possible states, so none gets 0."""
         cells = meeting.cells.clip(min=0) + 1e-300 * (self.strips.weight > 0)
-        cells /= np.add.reduceat(cells, self.strips.cell_start[:-1]).repeat(
-            np.diff(self.strips.cell_start)
-        )
+        start = self.strips.cell_start
+        cells /= np.add.reduceat(cells, start[:-1]).repeat(np.diff(start))
         found = self.reduction.expand(beliefs_of(self._core, self._layout, self.strips, cells))
         return found._replace(states=found.states + np.finfo(float).tiny)
 
@@ -184,8 +185,10 @@ class _Job:
 
     @cached_property
     def _modes(self) -> list[Mode]:
-        budget = self._budget.share(_SHARE_UNTIL_USEFUL)
-        found = survey(self._core, _SEARCH_SECONDS, budget, with_factors=False).modes.found
+        """The bar rests on this search, so a deadline shortens it but does not cut it off."""
+        seconds = min(_SEARCH_SECONDS, _SHARE_UNTIL_USEFUL * self._budget.remaining())
+        budget = Budget(seed=self._budget.seed)
+        found = survey(self._core, seconds, budget, with_factors=False).modes.found
         return [mode for mode in found if mode.score > -np.inf]
 
     def _worth(self, bars: list[float], max_error: float | None) -> float:
@@ -195,7 +198,7 @@ class _Job:
         if min(bars) <= (max_error or _WORTH[-1][0]):
             return 0.0
         longest = min(_LONGEST_SECONDS, self._limits.work_limit / COSTS.work_per_second)
-        if not bars[-1] < min(bars[-2] / _PROGRESS, 1):
+        if not bars[-1] < min(bars[-2] / _PROGRESS, _BAR_OVER_DRIFT):
             trial = _TRIAL_SECONDS + _TRIAL_SECONDS_PER_VARIABLE * size
             trial *= max(_SAMPLER_ERROR / (max_error or 1), 1)
             share = _TRIAL_SHARE * budget.remaining() if budget.is_timed else 0

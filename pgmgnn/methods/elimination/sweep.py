@@ -15,11 +15,14 @@ from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 from pgmgnn.model.arrays import Floats, Ints
 from pgmgnn.model.factors import Factors
+from pgmgnn.runtime.memory import require_memory
 
-# The square of the widest layer, over the number of variables. It is 1 on a square grid, about 10
-# on a mesh, and grows with the size on a volume or a random graph.
-_FLATTEST = 20
+# The modes of a large volume would take long to find. Doubling a ball's radius multiplies its
+# variables by 5 or more there, and by about 4 on a flat model.
+_FEW_VARIABLES, _RADIUS, _MOST_GROWTH, _BALLS = 3000, 3, 4.7, 9
+_WIDEST_LAYER = 40  # squared, for each variable; a square grid has 1, and a large mesh 25
 _MOST_MODES = 64
+_BYTES_PER_VARIABLE = 2000  # in the factors of the Laplacian
 _FEWEST_VARIABLES = 3  # for two modes beside the constant one
 
 
@@ -45,8 +48,11 @@ def sweeps(factors: Factors) -> Iterator[Sweep]:
     widest = np.bincount(distance).max()
     # Along a strip, a mode for each of its widths is slower than the first mode across it.
     count = distance.max() // widest + 3
-    if widest**2 > _FLATTEST * size or count > _MOST_MODES:
+    if count > _MOST_MODES or widest**2 > _WIDEST_LAYER * size:
         return
+    if size > _FEW_VARIABLES and _growth(graph) > _MOST_GROWTH:
+        return
+    require_memory(size * (_BYTES_PER_VARIABLE + 8 * 4 * count), "finding a sweep")
     modes = _slowest_modes(graph, count)
     yield Sweep(distance, _across(modes, distance))
 
@@ -68,6 +74,12 @@ def _from_an_end(graph: csr_array) -> Ints:
     distance = distances(indices=corner)
     distance = distances(indices=np.lexsort((degrees, distance != 1))[0])
     return distances(indices=np.flatnonzero(distance == distance.max())).astype(np.int64)
+
+
+def _growth(graph: csr_array) -> float:
+    centres = np.random.default_rng(0).integers(graph.shape[0], size=_BALLS)
+    distance = dijkstra(graph, indices=centres, unweighted=True, limit=2 * _RADIUS)
+    return float(np.median(np.isfinite(distance).sum(axis=1) / (distance <= _RADIUS).sum(axis=1)))
 
 
 def _slowest_modes(graph: csr_array, count: int) -> Floats:

@@ -17,6 +17,7 @@ from pgmgnn import (
 from pgmgnn.methods.compression import method
 from pgmgnn.methods.compression.method import CompressedSolver
 from pgmgnn.methods.elimination.planning import plan
+from pgmgnn.methods.elimination.sweep import sweeps
 from pgmgnn.model.simplify.pruning import prune
 from pgmgnn.runtime.budget import FIXED_WORK
 from pgmgnn.training.generators.draft import edges_of
@@ -143,8 +144,15 @@ def test_stiff_bands_mislead_no_variable(seed):
 )
 def test_it_declines_a_model_that_is_not_flat(graph):
     factors = prune(glass(edges_of(graph)).factors).factors
-    with pytest.raises(TooLargeError):
+    with pytest.raises(TooLargeError, match="no sweep"):
         CompressedSolver(2**30).marginals([factors], FIXED_WORK)
+
+
+def test_a_large_mesh_has_a_sweep_and_a_large_volume_has_none():
+    mesh = glass(lattices.mesh_edges(20_000, np.random.default_rng(0)))
+    volume = glass(edges_of(nx.grid_graph([20] * 3)))
+    assert list(sweeps(prune(mesh.factors).factors))
+    assert not list(sweeps(prune(volume.factors).factors))
 
 
 def test_it_keeps_to_the_memory_limit(wide):
