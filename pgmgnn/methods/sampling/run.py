@@ -41,7 +41,7 @@ BLIND = [0, 2]
 
 _FEWEST_SWEEPS = 24
 _MOST_SWEEPS = 3000  # at the usual effort
-_MOST_OVERRUN = 4  # Fixed work may take this many times its effort, to reach the fewest sweeps.
+_MOST_OVERRUN = 8  # Fixed work may take this many times its effort, to reach the fewest sweeps.
 _SECONDS_PER_ENTRY = 1.5e-7  # that a run spends on its tallies of the factors
 _SECONDS_PER_RUN = 1.5e-3  # in Python
 _MARGIN = 1.4  # for a machine that is slower than these rates
