@@ -1,4 +1,6 @@
-"""BIF, as JavaBayes, bnlearn, pgmpy and aGrUM write it.
+"""BIF and its relative DSC.
+
+BIF, as JavaBayes, bnlearn, pgmpy and aGrUM write it.
 
 network NAME { property ...; }
 variable NAME { type discrete [ 2 ] { STATE, STATE }; property ...; }

@@ -105,10 +105,6 @@ class Factors(NamedTuple):
     def scope(self, factor: int) -> Ints:
         return self.edge_variable[self.edge_start[factor] : self.edge_start[factor + 1]]
 
-    def shares_tables(self, other: "Factors") -> bool:
-        """As two models do that differ only in their evidence."""
-        return self.log_table is other.log_table
-
     def largest(self, of_states: Floats) -> Floats:
         """For each variable, the largest of its states' values."""
         return np.maximum.reduceat(of_states, self.state_start[:-1])

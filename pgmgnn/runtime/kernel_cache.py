@@ -3,8 +3,7 @@
 A name never changes its meaning, so there is no index to keep in step. A file that is missing,
 damaged or not to be trusted costs only a compilation.
 
-A hash of everything that goes into a kernel's machine code.
-
+The name is a hash of everything that goes into a kernel's machine code.
 numba compiles in the kernels that a kernel calls, and the constants that it names. The hash is
 taken from those objects as they are loaded. So it is right even if their files have changed since,
 and an edit to a comment, or to other code in the same file, costs no compilation.

@@ -1,4 +1,4 @@
-"""Graphs with exact labels, for training a network of one's own."""
+"""Graphs with labels that are exact or nearly so, for training a network of one's own."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

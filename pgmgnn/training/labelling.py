@@ -1,7 +1,6 @@
 """Labelled examples from a user's models: by elimination where that is quick, or else sampled.
 
-More models of a family, made from one of its members.
-
+Where the models are few, *variations* of them make more examples.
 A variation gets labels of its own, so it is a true example even where it strays from the family.
 The networks do not depend on the order of variables or states, so reordering would teach nothing.
 """

@@ -18,6 +18,7 @@ _FURTHEST_SHRINK = 2.0  # standard errors
 _RARE = 1e-3  # A rarer state counts as this likely where differences are scaled by probability.
 _DEGENERATE = 1.0  # nats that annealing may have missed, past which one chain has all the weight
 _STATES_COMPARED = 16  # of each run, to see which modes it has been in
+_NEGLIGIBLE_WEIGHT = 0.05  # of the modes, that the runs may miss and still be heard
 _MOST_VISITS = 20  # times a mode's weight
 _LEAST_ERROR = 2e-6  # The sampler works in float32.
 _UNCHECKED_ERROR = 0.2  # the least bar of an answer that no chain has checked
@@ -171,7 +172,7 @@ def _merged(runs: Estimate, rival: Estimate, gap: Floats, missed: float) -> tupl
     """
     lead = rival.log_z - runs.log_z
     both_errors = rival.log_z_error + runs.log_z_error
-    if lead > both_errors and missed > SAME:
+    if lead > both_errors and missed > _NEGLIGIBLE_WEIGHT:
         return rival, 1.0
     trust = _by_precision(rival.error, runs.error)
     unexplained = (gap - rival.error - runs.error).clip(min=0)

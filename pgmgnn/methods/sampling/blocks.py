@@ -1,7 +1,6 @@
 """A cycle of blocks that covers the model, and how large those blocks should be.
 
-Choosing blocks: variables that can be eliminated in small tables once the rest are pinned.
-
+A block is a set of variables that can be eliminated in small tables once the rest are pinned.
 The variable with the smallest clique goes next. While that clique is too large, one of its members
 is pinned: a busy one, that earlier blocks have often freed.
 """

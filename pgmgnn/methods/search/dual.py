@@ -4,8 +4,7 @@ MPLP's messages rewrite a model so that every table and unary peaks at 0. Its co
 the best score, and a state falls short of that by the sum of its entries' *slacks*. So an entry
 whose slack exceeds the gap to a known state is in no better one.
 
-Max-product linear programming (Globerson and Jaakkola), for any arity.
-
+MPLP is max-product linear programming (Globerson and Jaakkola), here for any arity.
 Each factor lends part of its table to its variables. Whatever is lent, the sum of the maxima of
 all tables and unaries bounds the best score. One update is the best loan for one factor, so the
 bound never rises: with c the cavities, and n the factor's arity,

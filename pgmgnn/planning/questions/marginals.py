@@ -1,7 +1,6 @@
 """The marginals of some variables, and log Z.
 
-Marginals of barren variables that cost too much to eliminate, from their ancestors' answers.
-
+Barren variables that cost too much to eliminate get their marginals from their ancestors' answers.
 An engine that can draw samples them forward from posterior draws. Each draw counts the whole row
 of the variable's CPD, and not just the state that was drawn. Any other engine passes its beliefs
 forward, as BP would.
