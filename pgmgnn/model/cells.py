@@ -5,7 +5,7 @@ A *slab* is the part of a table in which one variable has one value.
 
 import numpy as np
 
-from pgmgnn.model.arrays import Flags, Floats, Ints, owners, ranges
+from pgmgnn.model.arrays import Flags, Floats, Ints, ranges
 from pgmgnn.model.factors import Factors
 from pgmgnn.runtime.compiled import inlined, kernel
 
@@ -29,11 +29,22 @@ def first_states(factors: Factors, flags: Flags) -> Ints:
 
 def best_unaries(factors: Factors) -> Ints:
     """Each variable's first state of highest unary."""
-    return first_states(factors, factors.unary == unary_peaks(factors)[owners(factors.state_start)])
+    return _first_peaks(factors.unary, factors.state_start)
 
 
 def unary_peaks(factors: Factors) -> Floats:
-    return np.maximum.reduceat(factors.unary, factors.state_start[:-1])
+    return factors.unary[factors.state_start[:-1] + best_unaries(factors)]
+
+
+@kernel
+def _first_peaks(values: Floats, start: Ints) -> Ints:
+    places = np.zeros(len(start) - 1, np.int64)
+    for run in range(len(places)):
+        peak = -np.inf
+        for place, value in enumerate(values[start[run] : start[run + 1]]):
+            places[run] = place if value > peak else places[run]
+            peak = max(peak, value)
+    return places
 
 
 @inlined

@@ -201,10 +201,8 @@ class Factors(NamedTuple):
 
     def selected_entries(self, values: Ints) -> Ints:
         """Each factor's entry, for one value per variable."""
-        entries = self.first_entries.copy()
         steps = values[self.edge_variable] * self.edge_strides()
-        np.add.at(entries, owners(self.edge_start), steps)
-        return entries
+        return self.first_entries + lengths(starts(steps)[self.edge_start])
 
     def log_score(self, values: Ints) -> float:
         unary = self.unary[self.state_start[:-1] + values].sum()

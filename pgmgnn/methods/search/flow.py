@@ -6,6 +6,7 @@ scipy's `maximum_flow` takes only whole-number capacities, and rounding them wou
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgmgnn.model.arrays import Flags, Floats, Ints, starts
 from pgmgnn.runtime.budget import Budget
@@ -22,21 +23,24 @@ _TAKEN, _PUT, _AUGMENTATIONS = range(3)
 # arcs the flow would take quadratic time, so a hub's searches go on from where they last stopped.
 _HUB = 32
 
+# These stay in cache, and spare numba its test for a negative index.
+Places = NDArray[np.uint32]
+
 
 class Arcs(NamedTuple):
     """Arc `a ^ 1` is arc `a` reversed, so that its tail is `a`'s head."""
 
-    tail: Ints
+    tail: Places
     start: Ints  # (nodes + 1,)
-    leaving: Ints  # each node's arcs
+    leaving: Places  # each node's arcs
 
 
 class _Trees(NamedTuple):
-    side: Ints
+    side: NDArray[np.uint8]
     parent: Ints  # the arc that leads to it
     depth: Ints
     checked: Ints  # the last augmentation after which the node was seen to reach its terminal
-    queue: Ints  # a ring of the active nodes
+    queue: Places  # a ring of the active nodes, whose length is a power of 2
     is_active: Flags
     counts: Ints
     grown_to: Ints  # for a hub, the place in `leaving` where it last met the other tree
@@ -46,7 +50,8 @@ class _Trees(NamedTuple):
 def arcs_between(size: int, pairs: Ints) -> Arcs:
     """Return the arcs both ways between the nodes `pairs[2 * i]` and `pairs[2 * i + 1]`."""
     start = starts(np.bincount(pairs, minlength=size))
-    return Arcs(pairs, start, _sorted_by_tail(pairs, start.copy()))
+    leaving = _sorted_by_tail(pairs, start.copy())
+    return Arcs(pairs.astype(np.uint32), start, leaving.astype(np.uint32))
 
 
 def sink_side(arcs: Arcs, capacities: Floats, supplies: Floats, budget: Budget) -> Flags | None:
@@ -57,11 +62,11 @@ def sink_side(arcs: Arcs, capacities: Floats, supplies: Floats, budget: Budget) 
     """
     size = len(supplies)
     trees = _Trees(
-        side=np.where(supplies == 0, _FREE, supplies < 0),
+        side=np.uint8(_FREE) * (supplies == 0) + (supplies < 0),
         parent=np.full(size, _TERMINAL),
         depth=np.ones(size, np.int64),
         checked=np.zeros(size, np.int64),
-        queue=np.arange(size),
+        queue=np.arange(1 << size.bit_length(), dtype=np.uint32),
         is_active=np.ones(size, bool),
         counts=np.array([0, size, 0]),
         grown_to=arcs.start[:-1].copy(),
@@ -92,12 +97,13 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
     tail, start, leaving = arcs
     side, parent, depth, checked, queue, is_active, counts, grown_to, adopted_at = trees
     size = len(supplies)
-    orphans = np.empty(size, np.int64)
+    ring = len(queue) - 1
+    orphans = np.empty(size, np.uint32)
 
     def activate(node: int) -> None:
         if not is_active[node]:
             is_active[node] = True
-            queue[counts[_PUT] % size] = node
+            queue[counts[_PUT] & ring] = node
             counts[_PUT] += 1
 
     def add_orphan(node: int, count: int) -> int:
@@ -107,7 +113,7 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
 
     def grow(node: int) -> int:
         """Claim its free neighbours. Return an arc from the source's tree to the sink's, or -1."""
-        own = side[node]
+        own = np.int64(side[node])
         if own == _FREE:
             return -1
         end = start[node + 1]
@@ -176,7 +182,7 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
 
     def adopt(node: int) -> bool:
         """Give an orphan the parent nearest its terminal, or a hub the first that it finds."""
-        own = side[node]
+        own = np.int64(side[node])
         end = start[node + 1]
         degree = end - start[node]
         first = adopted_at[node] if degree > _HUB else start[node]
@@ -201,7 +207,7 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
 
     def release(node: int, count: int) -> int:
         """Free an orphan, and orphan its children. Return the new number of orphans."""
-        own = side[node]
+        own = np.int64(side[node])
         side[node] = _FREE
         for index in range(start[node], start[node + 1]):
             arc = leaving[index]
@@ -215,7 +221,7 @@ def _push_flow(arcs: Arcs, room: Floats, supplies: Floats, trees: _Trees) -> boo
 
     work = 0
     while counts[_TAKEN] < counts[_PUT] and work < SLICE_WORK:
-        front = queue[counts[_TAKEN] % size]
+        front = queue[counts[_TAKEN] & ring]
         bridge = grow(front)
         if bridge < 0:
             is_active[front] = False

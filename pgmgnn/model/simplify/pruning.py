@@ -163,12 +163,14 @@ def _number_states(
     """Give each state its target, and add its unary to the value there."""
     count = 0
     for variable in range(len(free)):
-        for state in range(factors.state_start[variable], factors.state_start[variable + 1]):
-            target = count if free[variable] else _CERTAIN
+        is_free = free[variable]
+        first = np.uint64(factors.state_start[variable])
+        for state in range(first, np.uint64(factors.state_start[variable + 1])):
+            target = count if is_free else _CERTAIN
             state_target[state] = target if possible[state] else _IMPOSSIBLE
             if possible[state]:
                 values[target] += factors.unary[state]
-                count += free[variable]
+                count += is_free
 
 
 @kernel
