@@ -104,24 +104,28 @@ def _blocks(
     columns = _Columns(header, domain, keep)
     most_rows = max(1, BLOCK_NUMBERS // (columns.width + int(domain.cardinalities.sum())))
 
-    rows: dict[int, list[str]] = {}
+    # The rows lie end to end, since a list for each would keep the garbage collector busy.
+    cells: list[str] = []
+    filled: list[int] = []
     skipped: list[int] = []
     characters = 0
-    for line, cells in records(itertools.chain(top, lines), header.separator):
+    for line, row in records(itertools.chain(top, lines), header.separator):
         if line <= header.line:
             continue
-        if len(rows) + len(skipped) == most_rows or characters > _MOST_BLOCK_CHARACTERS:
-            yield columns.block(rows), skipped
-            rows = {}
+        if len(filled) + len(skipped) == most_rows or characters > _MOST_BLOCK_CHARACTERS:
+            yield columns.block(filled, cells), skipped
+            cells = []
+            filled = []
             skipped = []
             characters = 0
-        if text := "".join(cells).strip():
-            rows[line] = cells if len(cells) == columns.width else columns.fit(line, cells)
+        if text := "".join(row).strip():
+            cells += row if len(row) == columns.width else columns.fit(line, row)
+            filled.append(line)
             characters += len(text)
-        elif len(cells) > 1 or columns.width == 1:
+        elif len(row) > 1 or columns.width == 1:
             # This may be a case with no findings, but a spreadsheet's spare row looks the same.
             skipped.append(line)
-    yield columns.block(rows), skipped
+    yield columns.block(filled, cells), skipped
 
 
 def _header(top: list[str], domain: Domain, keep: Sequence[str]) -> Header:
@@ -162,26 +166,26 @@ class _Columns:
             _require_empty(line, index, cells[index])
         return cells[: self.width]
 
-    def block(self, rows: dict[int, list[str]]) -> Block:
-        """Convert the rows, given by line number, a column at a time."""
-        lines = pd.Index(list(rows), dtype=np.int64)
-        columns = list(zip(*rows.values(), strict=True)) or [()] * self.width
+    def block(self, lines: list[int], cells: list[str]) -> Block:
+        """Convert the rows of these lines, which lie end to end, a column at a time."""
+        columns = [cells[index :: self.width] for index in range(self.width)]
         if any("".join(columns[index]).strip() for index in self._unnamed):
-            self._raise_first_fault(rows)
+            self._raise_first_fault(lines, columns)
         cases = {}
         for index, variable in self._variables.items():
             try:
-                codes = np.fromiter(map(self._readers[index], columns[index]), np.int32, len(rows))
+                codes = np.fromiter(map(self._readers[index], columns[index]), np.int32, len(lines))
             except ValueError:
-                self._raise_first_fault(rows)
+                self._raise_first_fault(lines, columns)
                 raise
             states = self._domain.states(variable)
             cases[self._domain.variables[variable]] = pd.Categorical.from_codes(codes, states)
         kept = {name: list(map(str.strip, columns[index])) for name, index in self._kept.items()}
-        return Block(pd.DataFrame(cases, lines), pd.DataFrame(kept, lines, dtype=object))
+        by_line = pd.Index(np.array(lines, np.int64))
+        return Block(pd.DataFrame(cases, by_line), pd.DataFrame(kept, by_line, dtype=object))
 
-    def _raise_first_fault(self, rows: dict[int, list[str]]) -> None:
-        for line, cells in rows.items():
+    def _raise_first_fault(self, lines: list[int], columns: list[list[str]]) -> None:
+        for line, *cells in zip(lines, *columns, strict=True):
             for index in self._unnamed:
                 _require_empty(line, index, cells[index])
             for index, read_state in self._readers.items():
