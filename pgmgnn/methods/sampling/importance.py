@@ -46,6 +46,8 @@ _SETTLED = 0.03
 _SWEEPS_BETWEEN_CHECKS = np.int64(4)  # For a literal, numba would compile a kernel again.
 _MOST_SWEEPS = 40
 _FAR_START = 2.0  # nats, in each message
+# BP is too sure on loops, so the proposal takes this share of its log odds.
+_TRUST = 0.9
 # A draw has this chance of taking some variable's state uniformly, and not as BP proposes.
 _EXPLORING = 0.5
 # With this many draws for each state of the model, exploring tries each about four times.
@@ -220,7 +222,7 @@ def _prepare_draws(model: LaneModel, order: Order, scratch: Scratch) -> None:
                 base = maximum(load(folds, first), LEAST_WEIGHT)
                 for entry in range(first + 1, first + size):
                     odds = maximum(load(folds, entry), LEAST_WEIGHT) / base
-                    store(folds, entry, log_of_positive(odds))
+                    store(folds, entry, _TRUST * log_of_positive(odds))
             rows *= size
     for entry in range(len(scratch.log_table)):
         scratch.log_table[entry] = model.log_tables[entry, 0]

@@ -1,6 +1,7 @@
 """Rows of evidence by importance sampling: a rough answer that goes before the tempered sampler."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from pgmgnn.costs import COSTS
 from pgmgnn.errors import TooLargeError
 from pgmgnn.methods.method import Ability, Method
 from pgmgnn.methods.propagation.lanes import lane_model
-from pgmgnn.methods.rows import Answers, RowTask, in_threads
+from pgmgnn.methods.rows import Answers, RowTask
 from pgmgnn.methods.sampling.importance import (
     DRAWS_PER_STATE,
     FEWEST_DRAWS,
@@ -24,7 +25,7 @@ from pgmgnn.model.rows import GAP, Rows
 from pgmgnn.model.simplify.conditioning import Conditioning, blank_row, cells_of, merge_rows
 from pgmgnn.runtime.budget import Budget
 from pgmgnn.runtime.streams import Streams
-from pgmgnn.runtime.threads import stop_if_cancelled
+from pgmgnn.runtime.threads import stop_if_cancelled, thread_count, thread_map
 
 # These are seconds of one core: for each slot of one draw, and for each entry of one row's BP.
 _SECONDS_PER_SLOT = 8e-10
@@ -69,32 +70,27 @@ class _GuidedRows:
 
         found.log_z[:] = np.nan
         least_seconds = self.seconds_per_row(rows)
+        threads = min(thread_count(rows.size * self._fewest_draws * structure.num_slots), rows.size)
+        # One row can take fifty times as long as another, so each thread takes the next one.
+        waiting = iter(range(rows.size))
 
-        def solve_share(own: slice) -> None:
+        def work(_: int) -> None:
             if budget.remaining() < least_seconds:
                 return
             plan = lane_model(structure), self.order, self.conditioning.sources
             scratch = blank_row(self.conditioning), scratch_for(structure)
-            for index in range(own.start, own.stop):
+            for index in waiting:
                 stop_if_cancelled()
                 if budget.remaining() < least_seconds:
                     return
-                draws = self._draws_within(
-                    max(budget.remaining() / (own.stop - index), least_seconds)
-                )
+                turns = math.ceil((rows.size - index) / threads)
+                draws = self._draws_within(budget.remaining() / turns)
                 random = _stream(cells[index], budget.seed)
-                sample_row(
-                    *plan,
-                    *scratch,
-                    cells[index],
-                    random,
-                    draws,
-                    float(max_error or 0),
-                    found,
-                    index,
-                )
+                goal = float(max_error or 0)
+                sample_row(*plan, *scratch, cells[index], random, draws, goal, found, index)
 
-        in_threads(solve_share, rows.size)
+        with thread_map(threads) as each:
+            each(work, range(threads))
         answers = Answers.of(
             found.probabilities, found.log_z, ~np.isnan(found.log_z), GuidedSampler.name
         )
