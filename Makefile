@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test checks kernels docs speed
+.PHONY: demo test checks kernels docs speed benchmarks
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,10 @@ docs: .venv/installed
 
 speed: .venv/installed runs/peers/installed
 	$(BIN)/python -m benchmarks.speed $(if $(UAI),--uai $(UAI))
+
+benchmarks: .venv/installed runs/peers/installed
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
+	$(BIN)/python -m benchmarks $(UAI) $(if $(ONLY),--only $(ONLY))
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

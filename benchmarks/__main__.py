@@ -25,7 +25,7 @@ def commands(uai: Path) -> dict[str, str]:
         **{f"lattices-{part}": f"lattices {part}" for part in ("narrow", "wide", "photographs")},
         **{name: name for name in ("traps", "frames", "learning", "streams", "structured")},
         **{name: name for name in ("reading", "first_call")},
-        "speed": f"speed --uai {uai}",
+        "speed": f"speed --uai {uai} --patience 20",
         "modes": f"modes {uai}",
         "tuning": "tuning",
         "tuning-large": "tuning --families large_potts",

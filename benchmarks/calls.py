@@ -1,6 +1,7 @@
 """Each public call on a small input and on a large one, beside an earlier release.
 
-Each side runs in a process of its own. A time is the best of a few warm calls, by the wall clock.
+Each side runs in a process of its own, and the two take turns, so that a slow spell of the machine
+falls on both. A time is the best of a few warm calls, by the wall clock.
 """
 
 import argparse
@@ -27,7 +28,8 @@ from pgmpy.models import DynamicBayesianNetwork
 import pgmgnn
 from pgmgnn import AutoInference, FactorModel, GNNInference, LoopyBPInference, Potts
 
-_SECONDS = 1.0  # after which a call is not repeated
+_TURNS = 3
+_SECONDS = 0.4  # after which a call is not repeated
 _MOST_REPEATS = 20
 
 
@@ -152,7 +154,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         subprocess.run(["tar", "-xC", release], input=archive, check=True)
     columns = {}
     for scale in options.scales:
-        ours, theirs = (pd.Series(measured_in(tree, scale)) for tree in (Path(), release))
+        turns = [[measured_in(tree, scale) for tree in (Path(), release)] for _ in range(_TURNS)]
+        ours, theirs = (pd.DataFrame(side).min() for side in zip(*turns, strict=True))
         columns |= {
             f"ms at scale {scale}": 1000 * ours,
             f"over the release's, {scale}": ours / theirs,

@@ -11,9 +11,6 @@ _STYLES = {
     "gnn": {"label": "GNNInference", "color": "C0", "marker": "o"},
     "chains": {"label": "its chains alone", "color": "C0", "linestyle": ":"},
     "bp": {"label": "loopy BP", "color": "C3", "marker": "s", "linestyle": ""},
-    "pyAgrum GibbsSampling": {"color": "C2", "marker": "^"},
-    "pyAgrum WeightedSampling": {"color": "C1", "marker": "v"},
-    "pyAgrum ImportanceSampling": {"color": "C4", "marker": "d"},
 }
 _LEAST_ERROR = 1e-5
 _COLUMNS = 5

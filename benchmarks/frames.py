@@ -1,14 +1,15 @@
-"""Frames and `max_error`: the time for many rows, and how often the errors hold at the stop.
+"""The time for many rows, in a frame and through `pgmgnn predict`.
 
-    python -m benchmarks.frames [--rows SHARE] [--uai FOLDER] [JOB ...]
+    python -m benchmarks.frames [--rows SHARE] [JOB ...]
 
 Each job prints its own time beside a peer's from the same run. `--rows 0.1` takes a tenth of the
-rows. pyAgrum is the peer on andes, if it is installed.
+rows.
 """
 
 import argparse
 import gzip
-import importlib.util
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -17,20 +18,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pgmpy.inference import VariableElimination
 
 from benchmarks.suites import bundled_path
 from pgmgnn import (
     AccuracyWarning,
     AutoInference,
     FactorModel,
-    GNNInference,
-    LoopyBPInference,
     NoisyOr,
-    ising_model,
-    read_evidence,
     read_model,
-    read_uai,
 )
 
 PEER_ROWS = 10
@@ -68,6 +63,8 @@ def layered_noisy_or(layers, parents=5, seed=0):
 
 
 def andes(share):
+    import pyagrum
+
     infer = AutoInference(read_model(bundled_path("andes")))
     target = "GOAL_48"
     frame = with_gaps(infer.sample(int(50_000 * share)), 0.2).drop(columns=target)
@@ -77,11 +74,6 @@ def andes(share):
         lambda: infer.predict_probability(frame, variables=[target]),
         len(frame),
     )
-    show("andes, log_likelihood", lambda: infer.log_likelihood(frame), len(frame))
-    if importlib.util.find_spec("pyagrum") is None:
-        return
-    import pyagrum
-
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "andes.bif")
         path.write_bytes(gzip.decompress(bundled_path("andes").read_bytes()))
@@ -109,21 +101,6 @@ def alarm(share):
     print(f"  {apart / ours:.0f} times as fast")
 
 
-def bp(share):
-    model = layered_noisy_or([60, 170])
-    frame = AutoInference(model).sample(int(2000 * share))[list(range(60, 230))]
-    infer = LoopyBPInference(model)
-    infer.predict_probability(frame[:20])
-    ours, found = show("BP, 230 variables", lambda: infer.predict_probability(frame), len(frame))
-    queries = frame[:PEER_ROWS].to_dict("records")
-    infer.marginals(queries[0])
-    apart, results = show(
-        "  one query a row", lambda: list(map(infer.marginals, queries)), PEER_ROWS
-    )
-    gap = np.abs([result[0][1] for result in results] - found["0_1"][:PEER_ROWS]).max()
-    print(f"  {apart / ours:.0f} times as fast, and the answers differ by at most {gap:.1g}")
-
-
 def layered(share):
     model = layered_noisy_or([80, 80, 200])
     infer, targets = AutoInference(model), list(range(5))
@@ -148,58 +125,31 @@ def layered(share):
     )
 
 
-def grid(share):
-    model = ising_model("grid", 100, seed=0)
-    GNNInference(model).marginals(max_error=0.02)
-    ours = min(timed(lambda: GNNInference(model).marginals(max_error=0.02))[0] for _ in range(5))
-    peer = VariableElimination(model)
-    asked = range(0, 100, 10)
-    theirs = 10 * timed(lambda: [peer.query([one], show_progress=False) for one in asked])[0]
-    print(f"10x10 grid: {1e3 * ours:.3g} ms, {theirs / ours:.0f} times as fast as pgmpy")
+def command(share, copies=10):
+    """The file holds copies of a long frame. Equal rows are merged only within a short block."""
+    path = bundled_path("alarm")
+    model = read_model(path)
+    leaves = sorted(model.to_pgmpy(directed=True).get_leaves())[:10]
+    frame = with_gaps(AutoInference(model).sample(int(1_000_000 * share))[leaves], 0.2)
+    header, rows = frame.to_csv(index_label="id").split("\n", 1)
+    options = "--keep id --target HYPOVOLEMIA --probabilities --output out.csv"
+    line = [sys.executable, "-m", "pgmgnn", "predict", path, "rows.csv", *options.split()]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "rows.csv").write_text(f"{header}\n{rows * copies}")
+        seconds = timed(lambda: subprocess.run(line, cwd=folder, check=True))[0]
+        reading = timed(lambda: pd.read_csv(Path(folder, "rows.csv")))[0]
+    each = 1e6 * seconds / (copies * len(frame))
+    print(f"pgmgnn predict: {seconds:.3g} s, {each:.2g} microseconds a row")
+    print(f"  {seconds / reading:.1f} times as long as pandas takes to read the file")
 
 
-def uai(folder):
-    """The published answers of two relational models are not of those models."""
-    runs = []
-    for path in sorted(folder.glob("mar/*.uai")):
-        if path.stem in ("relational_3", "relational_5"):
-            continue
-        model, evidence = read_uai(path), read_evidence(f"{path}.evid")
-        infer = AutoInference(model)
-        wall, _, result = timed(lambda: infer.marginals(evidence, max_error=0.02, time_limit=20))  # noqa: B023
-        numbers = iter(Path(f"{path}.MAR").read_text().split()[2:])
-        truth = [[float(next(numbers)) for _ in range(int(size))] for size in numbers]
-        misses = [np.abs(result[v] - truth[v]).max() for v in model.variables if v not in evidence]
-        runs.append(
-            {
-                "model": path.stem,
-                "method": result.method,
-                "seconds": wall,
-                "reached": max(result.error.values()) <= 0.02,
-                "met": np.mean(np.array(misses) <= 0.02),
-            }
-        )
-        print(*runs[-1].values(), flush=True)
-    table = pd.DataFrame(runs)
-    reached = table[table.reached]
-    sampled = reached[reached.method != "exact"]
-    print(
-        f"reached on {table.reached.mean():.0%}, in a median of {reached.seconds.median():.2g} s; "
-        f"there {reached.met.mean():.1%} of the variables meet it, and {sampled.met.mean():.1%} "
-        f"on the {len(sampled)} that were not eliminated"
-    )
-
-
-JOBS = {job.__name__: job for job in (andes, alarm, bp, layered, grid)}
+JOBS = {job.__name__: job for job in (andes, alarm, layered, command)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)}; by default all")
     parser.add_argument("--rows", type=float, default=1.0, help="the share of the rows to take")
-    parser.add_argument("--uai", type=Path, help="the folder of the UAI models: run those instead")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", AccuracyWarning)
-    if arguments.uai:
-        uai(arguments.uai)
-    for name in arguments.jobs or ([] if arguments.uai else JOBS):
+    for name in arguments.jobs or JOBS:
         JOBS[name](arguments.rows)

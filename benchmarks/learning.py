@@ -1,8 +1,6 @@
-"""Gradients of log Z, and learning a model's tables. Times are CPU seconds.
+"""Learning a model's tables. Times are CPU seconds.
 
-python -m benchmarks.learning [gradients spins alarm baum_welch noisy_or glass deadlines]
-
-`baum_welch` needs hmmlearn.
+python -m benchmarks.learning [alarm] [baum_welch] [glass]
 """
 
 import sys
@@ -11,19 +9,16 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 
-import networkx as nx
 import numpy as np
 import pandas as pd
-import torch
 from pgmpy.parameter_estimator import DiscreteEM
-from scipy.special import rel_entr
 
 import pgmgnn
-from benchmarks.scenes import grid_arrays, grid_edges
-from benchmarks.streams import coupled_chains, hidden_markov_model
+from benchmarks.scenes import grid_edges
+from benchmarks.streams import hidden_markov_model
 from benchmarks.structured import Row
 from benchmarks.suites import bundled_path
-from pgmgnn import ExactInference, FactorModel, GNNInference, LoopyBPInference, NoisyOr
+from pgmgnn import ExactInference, FactorModel, GNNInference, LoopyBPInference
 from pgmgnn.learning.pseudo import pseudo_optimum
 from pgmgnn.learning.unknowns import Unknowns
 from pgmgnn.model.rows import Rows
@@ -55,45 +50,7 @@ def warm_up() -> None:
     learn(FactorModel.from_pgmpy(network, steps=3), frame)
 
 
-def gradients() -> Iterator[Row]:
-    for name, side, states in [
-        ("Exact", 16, 2),
-        ("Auto", 7, 5),
-        ("LoopyBP", 60, 5),
-        ("TRW", 60, 5),
-        ("GNN", 30, 2),
-    ]:
-        unary, edges, tables = grid_arrays(side, states)
-        unary = torch.tensor(unary, requires_grad=True)
-        tables = torch.tensor(tables, requires_grad=True)
-        inference = getattr(pgmgnn, f"{name}Inference")(FactorModel.pairwise(unary, edges, tables))
-
-        def with_gradient(inference=inference):
-            inference.log_partition().backward()
-
-        plain = min(timed(inference.marginals)[1] for _ in range(2))
-        both = min(timed(with_gradient)[1] for _ in range(2))
-        yield (
-            f"log Z and its gradient, `{name}Inference`, {side}x{side}, {states} states",
-            f"{both / plain:.2f} times `marginals()`",
-        )
-
-
-def spins() -> Iterator[Row]:
-    random = np.random.default_rng(0)
-    edges = np.array(nx.random_regular_graph(4, 12, seed=0).edges)
-    truth = spin_model(random.normal(0, 0.3, 12), edges, random.normal(0, 0.6, len(edges)))
-    frame = ExactInference(truth).sample(20_000)
-    for share in 0, 0.3:
-        learned, spent = timed(learn, blank(12, edges), with_gaps(frame, share))
-        joints = (ExactInference(one).query(range(12)).values for one in (truth, learned))
-        yield (
-            f"12 spins, 20,000 rows, {share:.0%} of cells empty",
-            f"KL {rel_entr(*joints).sum():.4f}, {spent:.2f} s",
-        )
-
-
-def alarm(with_pgmpy: bool = True) -> Iterator[Row]:
+def alarm() -> Iterator[Row]:
     truth = pgmgnn.read_model(bundled_path("alarm"))
     hidden = ["LVFAILURE", "INTUBATION", "HYPOVOLEMIA"]
     frame = ExactInference(truth).sample(5000).drop(columns=hidden)
@@ -110,15 +67,14 @@ def alarm(with_pgmpy: bool = True) -> Iterator[Row]:
     learned, spent = timed(learn, start, frame)
     yield "EM on alarm, 5,000 rows, three hidden variables", f"{likelihood(learned)}, {spent:.2f} s"
     yield "the network that made the rows", likelihood(truth)
-    if with_pgmpy:
-        estimator = DiscreteEM(
-            state_names={name: list(truth.states(name)) for name in frame},
-            latent_card={name: len(truth.states(name)) for name in hidden},
-            max_iter=1,
-            seed=0,
-            show_progress=False,
-        )
-        yield "one step of pgmpy's `DiscreteEM`", f"{timed(estimator.fit, start, frame)[1]:.0f} s"
+    estimator = DiscreteEM(
+        state_names={name: list(truth.states(name)) for name in frame},
+        latent_card={name: len(truth.states(name)) for name in hidden},
+        max_iter=1,
+        seed=0,
+        show_progress=False,
+    )
+    yield "one step of pgmpy's `DiscreteEM`", f"{timed(estimator.fit, start, frame)[1]:.0f} s"
 
 
 def baum_welch() -> Iterator[Row]:
@@ -153,26 +109,6 @@ def baum_welch() -> Iterator[Row]:
             yield f"hmmlearn, `{form}`", f"{model.score(series, lengths):.2f}, {spent:.2f} s"
 
 
-def noisy_or(parents: int = 40, count: int = 20_000) -> Iterator[Row]:
-    random = np.random.default_rng(0)
-    strengths = random.uniform(0.1, 0.9, parents)
-    causes = random.random((count, parents)) < 0.05
-    is_on = random.random(count) > 0.95 * np.prod(1 - causes * strengths, axis=1)
-    frame = pd.DataFrame(np.c_[causes, is_on].astype(int))
-    scopes = [range(parents + 1), *([parent] for parent in range(parents))]
-    tables = [NoisyOr([0.5] * parents, 0.2), *np.zeros((parents, 2))]
-    start = FactorModel.from_factors([2] * (parents + 1), scopes, tables)
-    for share in 0, 0.1:
-        learned, spent = timed(learn, start, with_gaps(frame, share))
-        alone = pd.DataFrame(np.eye(parents + 1, parents, dtype=int))
-        *spared, unleaked = ExactInference(learned).predict_probability(alone)[f"{parents}_0"]
-        miss = np.abs(1 - np.array(spared) / unleaked - strengths).mean()
-        yield (
-            f"a noisy-OR of {parents} parents, {count:,} rows, {share:.0%} of cells empty",
-            f"strengths off by {miss:.3f}, {spent:.1f} s",
-        )
-
-
 def glass() -> Iterator[Row]:
     random = np.random.default_rng(0)
     edges = grid_edges(30, 30)
@@ -200,31 +136,9 @@ def glass() -> Iterator[Row]:
         yield row(name, learned.factors, spent)
 
 
-def deadlines(limit: float = 2.0) -> Iterator[Row]:
-    """These are wall-clock seconds. None of the jobs can finish in time."""
-    random = np.random.default_rng(0)
-    wide = blank(1600, grid_edges(40, 40))
-    GNNInference(wide).marginals(time_limit=0.1)
-    alarm = pgmgnn.read_model(bundled_path("alarm"))
-    ring = coupled_chains(30)
-    runs = ExactInference(FactorModel.from_pgmpy(ring, steps=40)).sample(50)
-    noise = pd.DataFrame(random.integers(2, size=(2000, 1600)))
-    for name, model, frame in [
-        ("a 40x40 grid, 6 rows with 90% gaps", wide, with_gaps(noise[:6], 0.9)),
-        ("the same, 2,000 rows with 50% gaps", wide, with_gaps(noise, 0.5)),
-        ("the same, 2,000 whole rows", wide, noise),
-        ("alarm, 100,000 rows", alarm, with_gaps(ExactInference(alarm).sample(100_000), 0.5)),
-        ("30 hidden chains", ring, runs[[one for one in runs if one[0].startswith("y")]]),
-    ]:
-        began = time.perf_counter()
-        learn(model, frame, time_limit=limit)
-        yield name, f"{(time.perf_counter() - began) / limit:.2f} times the limit"
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     warm_up()
-    everything = ["gradients", "spins", "alarm", "baum_welch", "noisy_or", "glass", "deadlines"]
-    for name in sys.argv[1:] or everything:
+    for name in sys.argv[1:] or ["alarm", "baum_welch", "glass"]:
         for row in globals()[name]():
             print("|", " | ".join(row), "|", flush=True)

@@ -1,6 +1,6 @@
-"""The time, accuracy and error bars of `stream()`, and of a query about the last of many steps.
+"""The time, accuracy and error bars of `stream()`.
 
-python -m benchmarks.streams [chain] [coupled] [bars] [last_step]
+python -m benchmarks.streams [chain] [coupled] [bars]
 """
 
 import sys
@@ -152,21 +152,8 @@ def bars(steps: int = 150) -> Iterator[Row]:
         yield f"10 chains, {title}", accuracy(chances, errors, truth)
 
 
-def last_step(steps: int = 2000) -> Iterator[Row]:
-    network = coupled_chains(30)
-    findings = readings(network, steps)
-    evidence = {(name, t): state for t, seen in enumerate(findings) for name, state in seen.items()}
-    targets = [(f"x{index}", steps - 1) for index in range(30)]
-    began = time.process_time()
-    result = AutoInference(network).query(targets, evidence, joint=False)
-    seconds = time.process_time() - began
-    truth = long_particle_filter(findings[-25:], 30, 400_000)[-1]
-    miss = np.abs([result[target].values[1] for target in targets] - truth).mean()
-    yield f"`query` on step {steps:,} of the 30 chains", f"mean miss {miss:.4f}, in {seconds:.1f} s"
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or ["chain", "coupled", "bars", "last_step"]:
+    for name in sys.argv[1:] or ["chain", "coupled", "bars"]:
         for row in globals()[name]():
             print("|", " | ".join(row), "|", flush=True)

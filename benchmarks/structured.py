@@ -1,19 +1,12 @@
-"""Accuracy and time on structured factors, beside exact answers that are found another way.
+"""Accuracy and time on wide noisy-OR factors, beside exact answers that are found another way."""
 
-python -m benchmarks.structured [diagnosis] [count] [crops]
-"""
-
-import sys
 import time
 from collections.abc import Iterator
 
 import numpy as np
 
-import pgmgnn
-from benchmarks import scenes
 from benchmarks.reproduction import markdown_table
-from pgmgnn import AutoInference, Count, FactorModel, GNNInference, NoisyOr, TruncatedLinear
-from pgmgnn.engines.results import mean_hellinger
+from pgmgnn import AutoInference, FactorModel, GNNInference, NoisyOr
 
 Row = tuple[str, str]
 
@@ -69,44 +62,5 @@ def diagnosis() -> Iterator[Row]:
         yield work, f"worst miss {max(misses):.1g}, {exact} exact, {np.median(times):.2f} s"
 
 
-def count() -> Iterator[Row]:
-    size = 10_000
-    odds = np.random.default_rng(0).normal(size=size)
-    tables = [Count(np.where(np.arange(size + 1) == 100, 0, -np.inf)), *np.c_[np.zeros(size), odds]]
-    scopes = [range(size), *([v] for v in range(size))]
-    for _ in range(2):
-        pgmgnn.model.structure.PLANS.clear()
-        model, building = timed(lambda: FactorModel.from_factors([2] * size, scopes, tables))
-        result, solving = timed(AutoInference(model).marginals)
-    ways = np.r_[0, np.full(100, -np.inf)]
-    for own in odds:
-        ways[1:] = np.logaddexp(ways[1:], ways[:-1] + own)
-    yield (
-        "exactly 100 of 10,000",
-        f"log Z off by {abs(result.log_z - ways[-1]):.0e}; {building + solving:.2f} s in all",
-    )
-
-
-def crops() -> Iterator[Row]:
-    costs = scenes.stereo_costs(200, 200, 48)
-    random = np.random.default_rng(0)
-    errors = {"LoopyBPInference": [], "GNNInference": []}
-    for top, left in random.integers(190, size=(8, 2)):
-        unary = -costs[top : top + 3, left : left + 6].reshape(-1, 48)
-        smoothness = TruncatedLinear(scenes.STEREO_WEIGHT, scenes.STEREO_CAP)
-        model = FactorModel.pairwise(unary, scenes.grid_edges(3, 6), smoothness)
-        truth = pgmgnn.ExactInference(model).marginals()
-        for name, own in errors.items():
-            own.append(mean_hellinger(getattr(pgmgnn, name)(model).marginals(), truth))
-    for name, own in errors.items():
-        yield (
-            f"`{name}`, eight 3x6 crops of 48 labels",
-            f"mean error {np.mean(own):.4f}, worst {max(own):.4f}",
-        )
-
-
 if __name__ == "__main__":
-    names = sys.argv[1:] or ["diagnosis", "count", "crops"]
-    print(
-        markdown_table(["work", "measured"], [row for name in names for row in globals()[name]()])
-    )
+    print(markdown_table(["work", "measured"], list(diagnosis())))

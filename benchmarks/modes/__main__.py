@@ -26,11 +26,9 @@ def main() -> None:
         "toulbar2": (measures.toulbar2, paths, options.peers),
         "fit": (measures.fitted,),
         "families": (tuned.on_families,),
-        "diagnoses": (tuned.on_diagnoses,),
         "fixed": (measures.on_files, paths, measures.FIXED),
         "timed": (measures.on_files, paths, measures.TIMED),
         "left-out": (measures.on_left_out,),
-        "grids": (measures.on_grids, options.peers, options.folder),
     }
     found = {name: workspace.once(name, *parts[name]) for name in options.only or parts}
     if not options.only:

@@ -9,9 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 import pgmgnn
 from benchmarks.modes.large import LARGE
@@ -21,7 +19,6 @@ from pgmgnn.methods.search.method import AnytimeSolver
 from pgmgnn.nn.annealed import AnnealedMaxProduct
 from pgmgnn.nn.architectures import to_checkpoint
 from pgmgnn.planning.strategy import Strategy
-from pgmgnn.training.generators.draft import edges_of
 from pgmgnn.training.generators.families import TEST, TRAINING, triangular
 from pgmgnn.training.loop import seeded
 
@@ -87,7 +84,7 @@ def toulbar2(paths: list[Path], python: str) -> list[Row]:
     """Its states are scored here, since it rounds its own costs."""
 
     def row(path: Path) -> Row:
-        (model, evidence), found = _read(path), _peer(python, "toulbar2", path, 5)
+        (model, evidence), found = _read(path), _peer(python, path, 5)
         factors, values = (
             model.factors.observing(list(evidence), list(evidence.values())),
             found["values"],
@@ -115,43 +112,6 @@ def fitted() -> list[Row]:
         "tuned": (partial(pgmgnn.VMPNNInference, checkpoint=tuned), _ALONE),
     }
     return [row for index in range(50) for row in measure(str(index), triangular(test), {}, chosen)]
-
-
-def on_grids(python: str, folder: Path) -> list[Row]:
-    """A noisy picture of smooth regions to segment; and a spin glass that is far too large."""
-    _warm_up()
-    random, edges = np.random.default_rng([0, TEST]), edges_of(nx.grid_graph([200, 200]))
-    picture = np.sign(gaussian_filter(random.normal(size=(200, 200)), 6)).ravel()
-    unary = np.outer(picture + random.normal(0, 1.5, len(picture)), [-0.45, 0.45])
-    weights = random.uniform(0.5, 1.5, len(edges))
-    picture_model = pgmgnn.FactorModel.pairwise(unary, edges, weights[:, None, None] * np.eye(2))
-    np.savez(path := folder / "picture.npz", unary, edges, weights)
-    peer = _peer(python, "pymaxflow", path)
-    score = picture_model.factors.log_score(np.array(peer["values"]))
-    rows = [
-        peer
-        | {
-            "model": "attractive 200x200",
-            "method": "PyMaxflow",
-            "score": score,
-            "proved": True,
-            "values": None,
-        }
-    ]
-
-    edges = edges_of(nx.grid_graph([316, 316]))
-    tables = random.normal(size=(len(edges), 2, 2))
-    glass = pgmgnn.FactorModel.pairwise(np.zeros((316**2, 2)), edges, tables)
-    for name, model, limit in (
-        ("attractive 200x200", picture_model, None),
-        ("glass 316x316", glass, 1),
-    ):
-        chosen: Methods = {
-            f"`AutoInference`, time_limit={limit}": (pgmgnn.AutoInference, {"time_limit": limit})
-        }
-        runs = [row for _ in range(5) for row in measure(name, model, {}, chosen)]
-        rows.append(sorted(runs, key=lambda row: row["seconds"])[2])
-    return rows
 
 
 def measure(name: str, model: Any, evidence: Any, chosen: Methods) -> Iterator[Row]:

@@ -4,8 +4,6 @@ import json
 import sys
 import time
 
-import numpy as np
-
 
 def toulbar2(path: str, seconds: str) -> dict:
     """With default settings. Its limit is on CPU time, and leaves out reading the file."""
@@ -20,24 +18,5 @@ def toulbar2(path: str, seconds: str) -> dict:
     return {"values": found and list(found[0]), "proved": is_finished, "seconds": spent}
 
 
-def pymaxflow(path: str) -> dict:
-    """From the arrays to the labels: building the graph counts, as it does for pgmgnn."""
-    import maxflow
-
-    unary, edges, weights = np.load(path).values()
-    times = []
-    for _ in range(5):
-        began = time.perf_counter()
-        graph = maxflow.Graph[float](len(unary), len(edges))
-        nodes = graph.add_nodes(len(unary))
-        graph.add_edges(edges[:, 0], edges[:, 1], weights, weights)
-        graph.add_grid_tedges(nodes, unary[:, 0], unary[:, 1])
-        graph.maxflow()
-        labels = graph.get_grid_segments(nodes)
-        times.append(time.perf_counter() - began)
-    return {"values": labels.astype(int).tolist(), "seconds": float(np.median(times))}
-
-
 if __name__ == "__main__":
-    job = {"toulbar2": toulbar2, "pymaxflow": pymaxflow}[sys.argv[1]]
-    print("\n" + json.dumps(job(*sys.argv[2:])))
+    print("\n" + json.dumps(toulbar2(*sys.argv[1:])))

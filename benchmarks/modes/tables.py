@@ -32,8 +32,6 @@ def sections(found: dict[str, list[Row]], scores_file: Path) -> dict[str, str]:
         "The network on and off": _contests(groups | dict(list(left_out.groupby("family")))),
         "After `fit`": _tuning(_by_model(pd.DataFrame(found["fit"]))),
         "`VMPNN`, fitted": fitted_gaps(found["families"]),
-        "Generated diagnoses": against_max_product(found["diagnoses"]),
-        "Large grids": pd.DataFrame(found["grids"]).drop(columns="values").to_string(),
     }
 
 
@@ -89,9 +87,3 @@ def fitted_gaps(found: list[Row]) -> str:
         cells = [f"{gap:.2f} in {times[method]:.0f} ms" for method, gap in gaps.items()]
         lines.append([family, *cells, f"{rows.fit_seconds.iloc[0]:.0f}"])
     return markdown_table(["family", *gaps.index, "fit, s"], lines)
-
-
-def against_max_product(found: list[Row]) -> str:
-    scores = _by_model(pd.DataFrame(found))
-    lead = scores["network"] - scores["max-product"]
-    return f"Of {len(lead)}: ahead on {(lead > _TIE).sum()}, behind on {(lead < -_TIE).sum()}."

@@ -1,4 +1,4 @@
-"""`pgmgnn.nn.VMPNN` fitted to families of three states, and the default network on diagnoses."""
+"""`pgmgnn.nn.VMPNN` fitted to families of three states."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,6 @@ import pgmgnn
 from benchmarks.modes.measures import Methods, Row, measure
 from pgmgnn import FactorModel
 from pgmgnn.nn import VMPNN
-from pgmgnn.training.generators.directed import diagnosis
 from pgmgnn.training.generators.draft import edges_of
 from pgmgnn.training.generators.families import TEST, TRAINING
 from pgmgnn.training.loop import seeded
@@ -20,7 +19,6 @@ from pgmgnn.training.loop import seeded
 _TRAINING_MODELS = 300
 _TEST_MODELS = 50
 _STEPS = 400
-_DIAGNOSES = 100
 _ALONE = {"polish": False}
 
 
@@ -85,17 +83,4 @@ def _fitted(draw: Callable[[Generator], FactorModel]) -> list[Row]:
         row | {"fit_seconds": fit_seconds}
         for index in range(_TEST_MODELS)
         for row in measure(str(index), draw(random), {}, chosen)
-    ]
-
-
-def on_diagnoses() -> list[Row]:
-    chosen: Methods = {
-        "network": (pgmgnn.VMPNNInference, _ALONE),
-        "max-product": (pgmgnn.LoopyBPInference, _ALONE),
-    }
-    random = np.random.default_rng([0, TEST])
-    return [
-        row
-        for index in range(_DIAGNOSES)
-        for row in measure(str(index), diagnosis(random), {}, chosen)
     ]

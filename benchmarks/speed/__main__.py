@@ -54,24 +54,11 @@ def grids(options: argparse.Namespace) -> Iterator[Row]:
         peer = run("pgmax_grid", side, states, python=options.peers)
         ours = run("our_grid", "LoopyBPInference", side, states, _LIKE_PGMAX)
         yield f"100 BP iterations, {grid}", ours, "PGMax", peer
-        ours = run("our_grid", "GNNInference", side, states, {})
-        yield f"`GNNInference`, {grid}", ours, "PGMax, 100 iterations", peer
 
 
 def small(_: argparse.Namespace) -> Iterator[Row]:
-    peer = run("small_grid", "pgmpy")
-    for engine in ("GNNInference", "AutoInference"):
-        ours = run("small_grid", engine)
-        yield f"`{engine}`, 10x10 pgmpy grid", ours, "pgmpy, per variable", peer
-
-
-def rows(_: argparse.Namespace) -> Iterator[Row]:
-    count, sampled = 10_000, 30
-    peer = run("alarm_rows", "pgmpy", sampled)
-    peer |= {key: peer[key] * count / sampled for key in ("first", "warm")}
-    ours = run("alarm_rows", "AutoInference", count)
-    work = f"`predict_probability`, alarm, {count:,} rows"
-    yield work, ours, f"pgmpy, scaled from {sampled} rows", peer
+    ours, peer = run("small_grid", "AutoInference"), run("small_grid", "pgmpy")
+    yield "`AutoInference`, 10x10 pgmpy grid", ours, "pgmpy, per variable", peer
 
 
 def exact(options: argparse.Namespace) -> Iterator[Row]:
@@ -107,7 +94,7 @@ def stereo(options: argparse.Namespace) -> Iterator[Row]:
             "{}x{}, {} labels".format(*shape),
             run("pymaxflow_stereo", *shape, python=options.peers),
         )
-        tasks = {"mpe": "`AutoInference.mpe`", "bp": "100 BP iterations", "gnn": "`GNNInference`"}
+        tasks = {"mpe": "`AutoInference.mpe`", "bp": "100 BP iterations"}
         for task in tasks if shape[2] == 48 else ["mpe"]:
             yield (
                 f"{tasks[task]}, {scene}",
@@ -197,7 +184,7 @@ def format_row(work: str, ours: Timing, name: str, peer: Timing) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     groups = {
         group.__name__: group
-        for group in (repeats, grids, small, rows, exact, scale, files, stereo, glass, hmm)
+        for group in (repeats, grids, small, exact, scale, files, stereo, glass, hmm)
     }
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--peers", default="runs/peers/bin/python", help="a Python with peers.txt")

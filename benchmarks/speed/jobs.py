@@ -103,34 +103,6 @@ def pyagrum_exact(path):
     return posteriors
 
 
-def alarm_rows(engine, count):
-    """Distinct rows that observe the leaves."""
-    import pandas as pd
-    from pgmpy.inference import VariableElimination
-
-    import pgmgnn
-    from benchmarks.suites import bundled_path
-
-    network = pgmgnn.read_model(bundled_path("alarm")).to_pgmpy(directed=True)
-    random = np.random.default_rng(0)
-    leaves, states = sorted(network.get_leaves()), network.states
-    rows = pd.DataFrame({leaf: random.choice(states[leaf], 20_000) for leaf in leaves})
-    rows = rows.drop_duplicates().head(count)
-    if engine != "pgmpy":
-        inference = getattr(pgmgnn, engine)(network)
-        return lambda: inference.predict_probability(rows, show_progress=False)["CO_LOW"].iloc[0]
-    inference, hidden = VariableElimination(network), set(network) - set(leaves)
-
-    def each_row_and_variable():
-        answers = [
-            {variable: inference.query([variable], row, show_progress=False) for variable in hidden}
-            for row in rows.to_dict("records")
-        ]
-        return answers[0]["CO"].get_value(CO="LOW")
-
-    return each_row_and_variable
-
-
 def reading(reader, path):
     from pgmgnn import read_uai
 
@@ -183,7 +155,6 @@ def our_stereo(task, *shape):
     engines = {
         "mpe": pgmgnn.AutoInference,
         "bp": partial(pgmgnn.LoopyBPInference, max_iterations=100, tolerance=0),
-        "gnn": pgmgnn.GNNInference,
     }
 
     def energy():

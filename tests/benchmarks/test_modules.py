@@ -10,6 +10,4 @@ NAMES = [found.name for found in pkgutil.walk_packages(benchmarks.__path__, "ben
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_benchmark_loads_and_says_what_it_measures(name):
-    if name == "benchmarks.agrum":
-        pytest.importorskip("pyagrum")
     assert importlib.import_module(name).__doc__
