@@ -1,11 +1,15 @@
 """Run the benchmarks behind the manual in turn, and keep what each prints in `runs/results`."""
 
 import argparse
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 RESULTS = Path("runs/results")
+# These report processor time, to which a thread that waits would add.
+_ON_ONE_THREAD = "marginals", "learning", "streams", "reading", "tuning", "cui", "granade"
+_ONE_THREAD = {"NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 def commands(uai: Path) -> dict[str, str]:
@@ -46,7 +50,8 @@ def main() -> None:
         if name in options.only if options.only else not result.exists():
             print(f"python -m benchmarks.{command}", flush=True)
             line = [sys.executable, "-m", *f"benchmarks.{command}".split()]
-            result.write_bytes(subprocess.check_output(line))
+            settings = os.environ | (_ONE_THREAD if command.startswith(_ON_ONE_THREAD) else {})
+            result.write_bytes(subprocess.check_output(line, env=settings))
 
 
 if __name__ == "__main__":
