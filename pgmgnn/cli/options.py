@@ -28,6 +28,8 @@ class EngineName(StrEnum):
     exact = "exact"
 
 
+_OF_A_MODULE = "network", "mapping"  # A shell cannot pass a torch module.
+
 PICTURE_SUFFIXES = ".png", ".svg", ".pdf"
 MODEL_HELP = (
     "A .bif, .xmlbif, .net, .oobn, .xdsl, .dsc, .dne, .fg, .uai or .lg file, "
@@ -84,7 +86,8 @@ def _engines() -> dict[str, Callable[..., "Engine"]]:
 
 def _options_of(engine: str) -> dict[str, inspect.Parameter]:
     parameters = inspect.signature(_engines()[engine]).parameters
-    return {name: one for name, one in parameters.items() if one.kind == one.KEYWORD_ONLY}
+    options = {name: one for name, one in parameters.items() if one.kind == one.KEYWORD_ONLY}
+    return {name: one for name, one in options.items() if name not in _OF_A_MODULE}
 
 
 def _flag(parameter: inspect.Parameter) -> inspect.Parameter:

@@ -135,7 +135,8 @@ class VMPNN(Engine):
 
         Args:
             model: A pgmpy network or factor graph, or a `FactorModel`.
-            checkpoint: The name of a shipped network, a path, a `Checkpoint` or a `VMPNN`.
+            checkpoint: The name of a shipped network, a path, a `Checkpoint` or a `VMPNN`. One that
+                was trained for marginals gives the state that is decoded from those.
             device: Where the network runs, such as "cuda".
             network: A torch module to use in place of a checkpoint. It takes a batch of `to_pyg`'s
                 graphs to one logit for each state. The search starts from the highest logits.

@@ -81,7 +81,8 @@ class _ByVariable(Mapping[Hashable, Value]):
     def _describe(self, **figures: float | None) -> str:
         quality = "exact" if self.exact else "approximate" if self.converged else "not converged"
         shown = [f"{name}={value:.6g}" for name, value in figures.items() if value is not None]
-        details = [f"{len(self)} variables", *shown, quality, f"method={self.method!r}"]
+        count = f"{len(self)} variable{'' if len(self) == 1 else 's'}"
+        details = [count, *shown, quality, f"method={self.method!r}"]
         return f"{type(self).__name__}({', '.join(details)})"
 
 

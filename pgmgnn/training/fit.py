@@ -162,7 +162,9 @@ def fit(
     else:
         _check_possible(listed)
         if not _has_loops(job):
-            raise ValueError("reduction solves these models exactly, so there is nothing to learn")
+            raise ValueError(
+                "summing out leaves and chains solves these models, so there is nothing to learn"
+            )
     if isinstance(network, FactorNetwork):
         network.mark_trained(start.recipe, start.seed)
     recipe = _train(job, network, start.recipe, may_deepen=True)

@@ -91,6 +91,13 @@ def test_the_engines_options_are_flags(run):
     assert "memory_limit" in run("solve", "m.uai", "--memory-limit", 0, status=1)
 
 
+def test_options_that_need_a_torch_module_are_no_flags(run):
+    shown = run("solve", "--help")
+    assert "--checkpoint" in shown
+    assert "--network" not in shown
+    assert "--mapping" not in shown
+
+
 def test_a_picture_of_the_marginals(run):
     def drawn(*flags):
         run("solve", bundled_path("alarm"), "--observe", "BP=LOW", *flags, "--output", "o.svg")
