@@ -122,7 +122,7 @@ def glass() -> Iterator[Row]:
         miss = np.sqrt(np.mean((tables @ [1, -1, -1, 1] / 4 - couplings) ** 2))
         return f"30x30 glass, 5,000 rows, {name}", f"couplings off by {miss:.4f}, {spent:.1f} s"
 
-    unknowns = Unknowns.of(start, [])
+    unknowns = Unknowns.of(start, [], np.zeros(start.num_factors, bool))
     rows = Rows.of(np.arange(900), frame.to_numpy())
     vector, spent = timed(pseudo_optimum, unknowns, rows, 0.0, FIXED_WORK)
     yield row("the pseudo-likelihood alone", unknowns.written(vector), spent)

@@ -139,9 +139,12 @@ class DenseFilter(NamedTuple):
         ]
         for variable, value in seen:
             scores = scores + logs.emit[kind, state_start[variable] + value]
-        allowed = [state_start[variable] + np.flatnonzero(own) for variable, own in sets.items()]
-        chances = [np.logaddexp.reduce(logs.emit[kind, states]) for states in allowed]
-        scores = sum(chances, scores)
+        narrowed = []
+        for variable, is_allowed in sets.items():
+            states = state_start[variable] + np.flatnonzero(is_allowed)
+            chance = np.logaddexp.reduce(logs.emit[kind, states])
+            narrowed.append((variable, states, chance))
+            scores = scores + chance
         log_z = float(np.logaddexp.reduce(scores))
         if log_z == -math.inf:
             raise ImpossibleEvidenceError
@@ -151,7 +154,7 @@ class DenseFilter(NamedTuple):
         for variable, value in seen:
             probabilities[state_start[variable] : state_start[variable + 1]] = 0.0
             probabilities[state_start[variable] + value] = 1.0
-        for variable, states, chance in zip(sets, allowed, chances, strict=True):
+        for variable, states, chance in narrowed:
             probabilities[state_start[variable] : state_start[variable + 1]] = 0.0
             given_set = logs.emit[kind, states] - np.nan_to_num(chance, neginf=0.0)
             probabilities[states] = np.exp(given_set + scores).sum(axis=1)
